@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import norm  # unlike NumPy's, it cannot overflow
 
 from partwise.data import Matrix, Observations
 from partwise.errors import InputError
@@ -140,12 +139,18 @@ class Problem:
 
 def standard_form(A: NDArray, B: NDArray, scale: float, dtype: Any) -> tuple[NDArray, NDArray]:
     """W and H for X ≈ scale * A.T @ B: rows of H have length 1, and the largest is first."""
-    a_norms, b_norms = (
-        np.array([float(norm(row, check_finite=False)) for row in F]) for F in (A, B)
-    )
+    a_norms, b_norms = _lengths(A), _lengths(B)
     order = np.argsort(-a_norms * b_norms, kind="stable")
     W, H = np.empty(A.shape, dtype), np.empty(B.shape, dtype)
     for place, a in enumerate(order):
         np.multiply(A[a], b_norms[a] * scale, out=W[place], dtype=float)
         np.multiply(B[a], 1 / (b_norms[a] or 1), out=H[place], dtype=float)
     return W.T, H
+
+
+def _lengths(factor: NDArray) -> NDArray:
+    """The length of each row, whose squares may be beyond the range of its type."""
+    peaks = np.abs(factor).max(axis=1).astype(float) + np.finfo(factor.dtype).tiny
+    return peaks * [
+        np.sqrt(np.square(row / peak).sum()) for row, peak in zip(factor, peaks, strict=True)
+    ]

@@ -4,12 +4,15 @@ import hashlib
 import logging
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from partwise.kernels.host import PANEL_BYTES
@@ -32,11 +35,22 @@ def kernel(function: Callable[..., Any], signature: Any = None) -> Callable[...,
     """Compile `function` to run without the GIL, and keep it on disk wherever that is possible."""
     # Numba's cache notices edits only to the function's own file, but it files code by name.
     function.__qualname__ += "_" + _fingerprint(function)
-    options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    try:
-        return numba.njit(signature, cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(signature, **options)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled._cache = _Cache(function)
+    if signature is not None:
+        compiled.compile(signature)
+        compiled.disable_compile()
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """Loads code without first importing all of the compiler, which takes a fifth of a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def _fingerprint(function: Callable[..., Any]) -> str:
