@@ -83,11 +83,49 @@ def test_penalties_reach_the_objective_of_the_batch_fit(loss):
     assert objective(online) < 1.03 * objective(partwise.NMF(RANK, **options).fit(X))
 
 
+@pytest.mark.parametrize("loss", [2, 1, 0])
+def test_one_pass_over_quiet_data_with_nearly_parallel_components(loss):
+    rng = np.random.default_rng(0)
+    X = rng.random((9000, RANK)) @ (1 + rng.random((RANK, 30))) * rng.gamma(1e5, 1e-5, (9000, 30))
+    H = streamed(X, 50, beta_loss=loss).components_
+    online = factorize(X, RANK, loss=loss, H=H, hold_H=True).loss
+    assert np.sqrt(online / factorize(X, RANK, loss=loss, warn=False).loss) < 1.05
+
+
 def test_memory_does_not_grow_with_the_stream():
     X, _ = planted(5000)
     model = streamed(X, 250)
-    size = len(pickle.dumps(model))
-    assert len(pickle.dumps(streamed(np.tile(X, (4, 1)), 250, model))) < 1.01 * size < X.nbytes / 10
+    sizes = [len(pickle.dumps(model.partial_fit(X[:250]))) for _ in range(100)]
+    assert max(sizes[-10:]) < 1.01 * max(sizes[:10]) < X.nbytes / 4
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_small_batches_count_at_once_and_looking_changes_nothing(form):
+    X = form(planted(1200)[0])
+    watched, seen = MiniBatchNMF(RANK), []
+    for start in range(0, 1200, 30):
+        seen.append(watched.partial_fit(X[start : start + 30]).components_)
+    assert not any(map(np.array_equal, seen, seen[1:]))
+    assert np.array_equal(seen[-1], streamed(X, 30).components_)
+    error = np.linalg.norm(X[-30:] - watched.result_.W @ seen[-1])
+    assert watched.reconstruction_err_ == pytest.approx(error, rel=0.1)
+
+
+def test_the_caller_may_fill_one_array_again_and_again():
+    X, model, buffer = planted(900)[0], MiniBatchNMF(RANK), np.empty((30, 40))
+    for batch in np.split(X, 30):
+        buffer[:] = batch
+        model.partial_fit(buffer)
+    assert np.array_equal(model.components_, streamed(X, 30).components_)
+
+
+def test_zeros_of_dense_batches_stay_observed_among_sparse_ones():
+    X, model = np.floor(planted(900)[0]), MiniBatchNMF(RANK, unstored="missing")
+    for number, batch in enumerate(np.split(X, 30)):
+        full = sp.csr_array(batch + 1)
+        full.data -= 1
+        model.partial_fit(batch if number % 2 else full)
+    assert likeness(streamed(X, 30).components_, model) > 0.999
 
 
 @pytest.mark.parametrize("loss", [2, 1])

@@ -1,6 +1,5 @@
 """`MiniBatchNMF`, which stands in for its namesake in scikit-learn."""
 
-import math
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -11,11 +10,11 @@ from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from partwise.data import Labelled, Observations
+from partwise.data import Labelled, Observations, as_labelled
 from partwise.errors import InputError
 from partwise.estimators.base import Factorizer
 from partwise.estimators.nmf import NMF, elastic_nets, read_start
-from partwise.fitting import Factorization, factorize, load
+from partwise.fitting import Factorization, load
 from partwise.fitting.given import read_given
 from partwise.fitting.transform import project
 from partwise.losses import as_loss
@@ -28,7 +27,7 @@ from partwise.solvers.loop import iterate
 from partwise.storage import StrPath
 
 _COUNT = Interval(Integral, 1, None, closed="left")
-_TINY = 1 << 12  # entries; a sparse matrix this small is quicker dense
+_RESULTS = "result_", "components_", "n_iter_", "converged_", "reconstruction_err_"
 
 
 class MiniBatchNMF(Factorizer):
@@ -36,6 +35,8 @@ class MiniBatchNMF(Factorizer):
 
     It takes the parameters of `sklearn.decomposition.MiniBatchNMF`, and NaN as missing.
 
+    batch_size : "auto" or int
+        "auto" is 1,024 rows, or more where those hold too few entries to pay for a step.
     forget_factor : "auto" or a number from 0 to 1
         The share of the past that survives a pass of `fit`, or a batch of `partial_fit`. "auto"
         remembers more as the stream grows, which suits one that does not drift.
@@ -54,9 +55,10 @@ class MiniBatchNMF(Factorizer):
     """
 
     _takes_gaps = True
+    _columns: list[str] | None = None  # their labels
     _parameter_constraints: ClassVar[dict] = {
         **NMF._parameter_constraints,
-        "batch_size": [_COUNT],
+        "batch_size": [_COUNT, StrOptions({"auto"})],
         "tol": [Interval(Real, 0, None, closed="left")],
         "max_iter": [_COUNT],
         "max_no_improvement": [_COUNT, None],
@@ -71,7 +73,7 @@ class MiniBatchNMF(Factorizer):
         n_components: int | str | None = "auto",
         *,
         init: str | None = None,
-        batch_size: int = 1024,
+        batch_size: Any = "auto",
         beta_loss: Any = "frobenius",
         tol: float = 1e-4,
         max_no_improvement: int | None = 10,
@@ -115,28 +117,38 @@ class MiniBatchNMF(Factorizer):
 
     def partial_fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
         """Learn from X as one more batch. `W` and `H` are the start, on the first call only."""
-        is_first = not hasattr(self, "_learner")
+        is_first = "_learner" not in vars(self)
         data = self._read(X, reset=is_first)
         if is_first:
             recipe, stream = self._open(data, W, H)
-            learner, steps, columns = Learner(stream), 0, data.column_labels
-            dtype = np.dtype(np.float32 if data.values.dtype == np.float32 else np.float64)
+            learner, dtype = Learner(stream), recipe.observe(data).dtype
         else:
-            recipe, learner, steps = self._recipe(self.n_components_), self._learner, self.n_steps_
-            columns, dtype = self.result_.column_labels, self.components_.dtype
-        W, loss = learner.take(data, recipe)
-        assert learner.stream is not None
-        self._learner: Learner = learner
-        self.n_steps_: int = steps + 1
-        last = Factorization(
-            W.astype(dtype), learner.stream.H.astype(dtype), loss, False, np.array([loss])
-        )
-        self._keep(
-            replace(
-                last, row_labels=data.row_labels, column_labels=columns, settings=recipe.entries
-            )
-        )
+            recipe, learner = self._recipe(self.n_components_), self._learner
+        learner.take(data, recipe)
+        if is_first:
+            self._learner: Learner = learner
+            self._dtype, self._columns = dtype, data.column_labels
+            self.n_components_, self.n_steps_ = recipe.rank, 0
+        self._rows = data.row_labels
+        self.n_steps_ += 1
+        for name in _RESULTS:
+            vars(self).pop(name, None)
         return self
+
+    def __getattr__(self, name: str) -> Any:
+        """The results of `partial_fit` are worked out when they are asked for."""
+        if name not in _RESULTS or "_learner" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        recipe = self._recipe(self.n_components_)
+        stream, A, loss = self._learner.lesson(recipe)
+        W, H = (factor.astype(self._dtype) for factor in (stream.W(A), stream.H))
+        about: dict[str, Any] = {"row_labels": self._rows, "column_labels": self._columns}
+        own = dict(vars(self))  # what the caller has set since stays
+        self._keep(
+            Factorization(W, H, loss, False, np.array([loss]), settings=recipe.entries, **about)
+        )
+        vars(self).update(own)
+        return vars(self)[name]
 
     def save(self, path: StrPath) -> None:
         """Write a file for `MiniBatchNMF.load`, `partwise.load` and `partwise transform`."""
@@ -160,6 +172,7 @@ class MiniBatchNMF(Factorizer):
             raise InputError(f"{path} holds a finished fit, not the state of a MiniBatchNMF")
         model = cls(**stream["parameters"] | parameters)
         model._learner, model.n_steps_ = Learner.from_arrays(result.extras), stream["steps"]
+        model._dtype, model._columns = result.H.dtype, result.column_labels
         model.n_features_in_ = result.H.shape[1]
         if stream["named"]:
             model.feature_names_in_ = np.array(result.column_labels, object)
@@ -171,22 +184,23 @@ class MiniBatchNMF(Factorizer):
         return self.allow_negative
 
     def _read(self, X: Any, *, reset: bool) -> Labelled:
-        data = super()._read(X, reset=reset)
-        is_tiny = sp.issparse(data.values) and math.prod(data.values.shape) <= _TINY
-        return (
-            replace(data, values=data.values.toarray())
-            if is_tiny and self.unstored == "zero"
-            else data
-        )
+        is_plain = type(X) in (np.ndarray, sp.csr_array, sp.csr_matrix) and X.dtype.kind == "f"
+        if is_plain and not reset and not self._columns and X.shape[1:] == (self.n_features_in_,):
+            data = as_labelled(X)  # scikit-learn's checks would take longer than a small batch
+        else:
+            data = super()._read(X, reset=reset)
+        return data
 
     def _open(self, X: Labelled, W: Any, H: Any) -> tuple[Recipe, Stream | None]:
         """The recipe, and a stream if the caller has given a start."""
         self._validate_params()
         rank, W, H = read_start(self.init, self.n_components, X.values.shape, W, H)
         recipe = self._recipe(rank)
-        if H is None:
-            return recipe, None if W is None else recipe.opened(X.values, W=W)
+        if W is None and H is None:
+            return recipe, None
         observed = recipe.observe(X)
+        if H is None:
+            return recipe, recipe.opened(observed, W=W)
         return recipe, Stream.at(read_given(observed, rank, W, H, (), ()).B.values, observed)
 
     def _factorize(
@@ -207,26 +221,26 @@ class MiniBatchNMF(Factorizer):
 
         run = iterate(passes, max_iter=self.max_iter * batches, tol=0, callback=watch)
         self._learner, self.n_steps_ = Learner(passes.stream), passes.steps
-        result = replace(
-            self._final_rows(X, observed, passes, recipe),
-            history=passes.by_pass(run.history),
-            converged=passes.has_settled(self.tol),
-            interrupted=run.interrupted,
+        self._dtype, self._columns = observed.dtype, X.column_labels
+        H = passes.stream.H.astype(observed.dtype)
+        if self.fresh_restarts:
+            W = self._placed(X, H)
+        else:
+            W = passes.finished(self.transform_max_iter or self.max_iter, max(self.tol, 1e-7))
+        result = Factorization(
+            W,
+            H,
+            _loss_of(observed, W, H),
+            passes.has_settled(self.tol),
+            passes.by_pass(run.history),
+            run.interrupted,
+            zeros_left_out=observed.zeros_left_out,
+            row_labels=X.row_labels,
+            column_labels=X.column_labels,
             settings=recipe.entries,
         )
         self._warn_if_cut_short(result, self.max_iter, self.tol)
         return result
-
-    def _final_rows(
-        self, X: Labelled, observed: Observations, passes: Passes, recipe: Recipe
-    ) -> Factorization:
-        """Every row fitted to the last H: as `transform` would, or from where it last stood."""
-        H, is_fresh = passes.stream.H.astype(observed.dtype), self.fresh_restarts
-        W = self._placed(X, H) if is_fresh else passes.stream.W(passes.A)
-        steps = 1 if is_fresh else self.transform_max_iter or self.max_iter
-        stop: dict[str, Any] = {"max_iter": steps, "tol": max(10 * self.tol, 1e-6), "warn": False}
-        fit = factorize(observed, len(H), W=W, H=H, hold_H=True, **stop | recipe.objective())
-        return replace(fit, W=W) if is_fresh else fit
 
     def _project(self, X: Labelled) -> NDArray:
         return self._placed(X, self.components_)
@@ -239,15 +253,20 @@ class MiniBatchNMF(Factorizer):
 
     def _recipe(self, rank: int) -> Recipe:
         loss, shape = as_loss(self.beta_loss), (1, self.n_features_in_)
-        entries = {"unstored": self.unstored, "allow_negative": self.allow_negative}
+        entries = {"loss": getattr(loss, "beta", loss), "unstored": self.unstored}
+        entries["allow_negative"] = self.allow_negative
         on_W, on_H = (
             (net.l1, net.l2)
             for net in elastic_nets(self.alpha_W, self.alpha_H, self.l1_ratio, shape)
         )
         kept = None if self.forget_factor == "auto" else float(self.forget_factor)
-        how = Learning(kept, self.batch_size, self.fresh_restarts_max_iter, on_W, on_H)
+        how = Learning(kept, self.fresh_restarts_max_iter, on_W, on_H)
+        rows = None if self.batch_size == "auto" else self.batch_size
         start = "auto" if self.init in (None, "custom") else str(self.init)
         seed = 0 if self.random_state is None and self.init is None else self.random_state
-        return Recipe(
-            rank, {"loss": getattr(loss, "beta", loss), **entries}, how, start, seed, self.tol
-        )
+        return Recipe(rank, entries, how, rows, start, seed, self.tol)
+
+
+def _loss_of(observed: Observations, W: NDArray, H: NDArray) -> float:
+    A = np.divide(W.T, observed.scale, dtype=float, order="C")
+    return max(observed.divergence(A, H), 0.0) * observed.loss_unit

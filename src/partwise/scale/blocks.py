@@ -110,8 +110,13 @@ class Blocks:
 def stacked(blocks: list[Any]) -> Any:
     """The blocks one above the other, in a new array."""
     if any(map(sp.issparse, blocks)):
-        return sp.vstack([sp.csr_array(block) for block in blocks], format="csr")
+        return sp.vstack([X if sp.issparse(X) else _all_stored(X) for X in blocks], format="csr")
     return np.concatenate(blocks)
+
+
+def _all_stored(X: np.ndarray) -> sp.csr_array:
+    """Its zeros are observed, even where what is not stored is a gap."""
+    return sp.csr_array((X.ravel(), np.tile(np.arange(X.shape[1]), len(X)), _starts(X)), X.shape)
 
 
 def runs_within(starts: np.ndarray, size: int) -> list[slice]:

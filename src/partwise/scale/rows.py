@@ -1,12 +1,18 @@
 """The factor of a block of rows, fitted with H held."""
 
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data import Matrix
-from partwise.solvers.alternation import Alternation
+from partwise.data import Matrix, Quadratic, gram
+from partwise.solvers.alternation import Alternation, Iterate
 from partwise.solvers.block import Block
 from partwise.solvers.rules import Position, Updater
 from partwise.starts.simple import partner
+
+_CANCELLED = 1e-3  # of X's squares: below this, the Gram form of the error has too few digits
 
 
 def settled(
@@ -17,13 +23,41 @@ def settled(
     *,
     steps: int,
     gain: float,
-) -> NDArray:
-    """A (rank, n) fitted with B held, until a step gains less than the share `gain` of the loss."""
-    start = Position.at(partner(matrix, B) if A is None else A)
-    solver = Alternation(Block(matrix, updater, None, start, B), B, None, accelerated=True)
+    squares: float | None = None,
+) -> Iterate:
+    """A (rank, n) fitted with B held, until a step gains less than the share `gain` of the loss.
+
+    With `squares`, the sum of those of a complete X, coordinate descent needs only one pass.
+    """
+    if squares is None:
+        rows = Block(matrix, updater, None, Position.at(partner(matrix, B) if A is None else A), B)
+    else:
+        start = Position.at(np.zeros((len(B), matrix.shape[0]), B.dtype) if A is None else A)
+        rows = _Summarised(matrix, updater, None, start, B, matrix.quadratic(B), squares=squares)
+    solver = Alternation(rows, B, None, accelerated=True)
     for _ in range(steps):
         before = solver.best
         solver.step()
         if solver.best is not before and solver.best.objective >= (1 - gain) * before.objective:
             break
-    return solver.best.rows.A
+    best = solver.best
+    if squares is None or best.loss > _CANCELLED * squares:
+        return best
+    loss = matrix.divergence(best.rows.A, B)
+    return best._replace(loss=loss, objective=loss + best.rows.penalty)
+
+
+@dataclass(frozen=True, eq=False)
+class _Summarised(Block):
+    """A block whose squared error comes from its statistics, and not from its entries."""
+
+    squares: float = field(kw_only=True)
+
+    @cached_property
+    def loss(self) -> float:
+        assert isinstance(self.used, Quadratic)
+        if not self.A.any():
+            return self.squares / 2
+        model = np.einsum("ab,ab", gram(self.A), self.used.gram, dtype=float)
+        shared = np.einsum("ai,ai->a", self.A, self.used.cross).sum(dtype=float)
+        return float((self.squares + model) / 2 - shared)

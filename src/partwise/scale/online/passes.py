@@ -1,15 +1,14 @@
 """Passes over a matrix in memory, a shuffled batch at a time."""
 
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data import Matrix, Observations
+from partwise.data import Observations
 from partwise.fitting.settings import generator
 from partwise.scale.online.recipe import Recipe
-from partwise.scale.online.stream import Stream
+from partwise.scale.online.stream import Batch, Stream
 
 
 class Passes:
@@ -27,40 +26,55 @@ class Passes:
         """If `warm`, a batch's W starts where it last ended. Forgetting is by the whole pass."""
         count, how = observed.shape[0], recipe.how
         order = generator(recipe.seed).permutation(count)
-        self.batches = batches = list(
-            map(np.sort, np.array_split(order, -(-count // how.batch_size)))
-        )
-        if stream is None:
-            first = observed.values[np.sort(order[: recipe.opening_rows(observed.values)])]
-            stream = recipe.opened(first, is_all=first.shape[0] == count)
-            if len(batches) > 1:  # the opening rows steady H against the first batches
-                stream.learn(stream.in_units(recipe.observe(first)).pack(stream.B.dtype), how)
-        self.observed, self.stream = stream.in_units(observed), stream
-        self.how, self.warm = how, warm
-        self.matrices: dict[int, Matrix] = {}
-        self.A = np.zeros((len(stream.B), observed.shape[0]), stream.B.dtype)
-        self.losses = np.zeros(len(batches))
+        sections = -(-count // recipe.batch_rows(observed.values))
+        self.batches = list(map(np.sort, np.array_split(order, sections)))
+        self.observed, self.how, self.warm = observed, how, warm
+        self.stream = stream or self._opened(order, recipe)
+        self.stream.admit(observed)
+        self.unit = self.stream.in_units(observed).loss_unit
+        self.packed: list[Batch] = []
+        self.parts: list[NDArray | None] = [None] * sections  # of A
+        self.losses = np.zeros(sections)
         self.recent: deque[float] = deque(maxlen=patience + 1 if patience else 0)
-        self.steps, self.last_B = 0, stream.B
+        self.steps, self.last_B = 0, self.stream.B
+
+    def _opened(self, order: NDArray, recipe: Recipe) -> Stream:
+        first = self._rows(np.sort(order[: recipe.opening_rows(self.observed.values)]))
+        stream = recipe.opened(first, is_all=first.shape[0] == len(order))
+        if first.shape[0] > 2 * len(self.batches[0]):  # they steady H against the first batches
+            stream.learn(stream.packed(first), self.how)
+        return stream
+
+    def _rows(self, rows: NDArray) -> Observations:
+        return self.observed.with_values(self.observed.values[rows])
+
+    def _batch(self, number: int) -> Batch:
+        if number == len(self.packed):
+            self.packed.append(self.stream.packed(self._rows(self.batches[number])))
+        return self.packed[number]
 
     def step(self) -> float:
-        passes, number = divmod(self.steps, len(self.batches))
-        rows, how, stream = self.batches[number], self.how, self.stream
-        if not passes:
-            batch = replace(self.observed, values=self.observed.values[rows])
-            self.matrices[number] = batch.pack(stream.B.dtype)
+        number, how = self.steps % len(self.batches), self.how
         if how.kept is not None:
-            how = how._replace(kept=how.kept ** (len(rows) / self.A.shape[1]))
-        A = self.A.take(rows, axis=1) if passes and self.warm else None
-        self.last_B = stream.B
-        fitted = stream.learn(self.matrices[number], how, A)
-        self.A[:, rows] = fitted.A
-        self.losses[number] = fitted.loss + fitted.updater.penalty(fitted.A, fitted.B)
+            share = len(self.batches[number]) / self.observed.shape[0]
+            how = how._replace(kept=how.kept**share)
+        self.last_B = self.stream.B
+        A = self.parts[number] if self.warm else None
+        fitted = self.stream.learn(self._batch(number), how, A)
+        self.parts[number], self.losses[number] = fitted.rows.A, fitted.objective
         self.steps += 1
         objective = float(self.losses.sum())
         if self.steps >= len(self.batches):
             self.recent.append(objective)
-        return objective * self.observed.loss_unit
+        return objective * self.unit
+
+    def finished(self, steps: int, gain: float) -> NDArray:
+        """W, with each batch fitted to the last H from where it stood."""
+        how, stream = self.how._replace(steps=steps), self.stream
+        W = np.empty((self.observed.shape[0], len(stream.B)), self.observed.dtype)
+        for number, (rows, A) in enumerate(zip(self.batches, self.parts, strict=True)):
+            W[rows] = stream.W(stream.fitted(self._batch(number), how, A, gain).rows.A)
+        return W
 
     def has_settled(self, tol: float) -> bool:
         """Whether, once every row is seen, a batch hardly moves H or many hardly lower the loss."""

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data import Matrix, Observations, Quadratic
+from partwise.data import Matrix, Observations, Quadratic, Ratio
+from partwise.losses import Loss
 from partwise.fitting.planner import Plan, plan
 from partwise.fitting.settings import Settings
 from partwise.penalties.terms import Terms
 from partwise.scale.rows import settled
-from partwise.solvers.block import Block
+from partwise.solvers.alternation import Iterate
 from partwise.solvers.penalised import Penalised, Side
 from partwise.solvers.rules import Pace, Position, Updater
 
 _GAIN = 1e-3  # a step on a batch's W that lowers its loss by less than this share is the last
 _LEAST = 1e-12  # of B, whose largest entry starts at 1: multiplying cannot leave zero
+_SURE_SQUARES = 1e-20  # a smaller sum may have lost its terms to underflow
 
 
 def fewest_rows(rank: int) -> int:
@@ -28,10 +30,16 @@ class Learning(NamedTuple):
     """How one batch is learnt."""
 
     kept: float | None = None  # the share of the past that remains; None: more as the stream grows
-    batch_size: int = 1024
     steps: int = 30  # the most that are spent on the batch's W
     net_W: tuple[float, float] = 0.0, 0.0  # L1 and L2 strengths, in X's units
     net_H: tuple[float, float] = 0.0, 0.0  # likewise, for each row of X
+
+
+class Batch(NamedTuple):
+    """Rows, packed in a stream's units."""
+
+    matrix: Matrix
+    squares: float | None  # their sum, where it can spare a pass over the entries
 
 
 @dataclass(eq=False)
@@ -57,7 +65,7 @@ class Stream:
         """A stream with no past, in the units of its first rows."""
         chosen, unit = plan(first, Settings(len(H))), float(H.max()) or 1.0
         B: NDArray = np.ascontiguousarray(H / np.float64(unit), chosen.precisions[0])
-        lengths = np.linalg.norm(B, axis=1)
+        lengths = _lengths(B)
         return cls(B, first.scale, unit, chosen.rule, np.where(lengths > 0, lengths, 1))
 
     @property
@@ -67,51 +75,64 @@ class Stream:
     def W(self, A: NDArray) -> NDArray:
         return np.multiply(A.T, self.scale / self.unit, dtype=float, order="C")
 
-    def A(self, W: NDArray) -> NDArray:
-        return np.ascontiguousarray(W.T * np.float64(self.unit / self.scale), self.B.dtype)
+    def in_units(self, rows: Observations) -> Observations:
+        return replace(rows, scale=self.scale)
 
-    def in_units(self, batch: Observations) -> Observations:
-        """The batch on the stream's scale. If single precision cannot hold it, that is given up."""
-        batch = replace(batch, scale=self.scale)
-        if not batch.suits_single_precision:
-            self.B = self.B.astype(float, copy=False)
-        return batch
+    def admit(self, rows: Observations) -> None:
+        """Give up single precision, if it cannot hold these rows."""
+        if self.B.dtype != float and not self.in_units(rows).suits_single_precision:
+            self.B = self.B.astype(float)
 
-    def learn(self, matrix: Matrix, how: Learning, A: NDArray | None = None) -> Block:
+    def packed(self, rows: Observations) -> Batch:
+        matrix = self.in_units(rows).pack(self.B.dtype)
+        if self.rule != "cd" or not matrix.is_complete:
+            return Batch(matrix, None)
+        squares = rows.numbers.squares / self.scale / self.scale
+        return Batch(matrix, squares if _SURE_SQUARES < rows.numbers.squares < np.inf else None)
+
+    def fitted(self, batch: Batch, how: Learning, A: NDArray | None, gain: float) -> Iterate:
+        """The batch against the present B, from `A` if given."""
+        own = self._updaters(batch.matrix, how, 0)[0]
+        limits: dict[str, Any] = {"steps": how.steps, "gain": gain, "squares": batch.squares}
+        return settled(batch.matrix, own, self.B, A, **limits)
+
+    def learn(self, batch: Batch, how: Learning, A: NDArray | None = None) -> Iterate:
         """Fit the batch, from `A` if given, and then move B. Return the batch as it was fitted."""
-        count = matrix.shape[0]
+        matrix, count = batch.matrix, batch.matrix.shape[0]
         # A window that grows as the root of the stream outlives its poor start, and still settles.
         window = (self.seen * fewest_rows(len(self.B))) ** 0.5
         kept = window / (window + count) if how.kept is None else how.kept
         weight = kept * self.weight + count
-        own, columns = self._updaters(matrix, how, weight if self.rule == "cd" else count)
-        B = self._awake(matrix, revive=not any(how.net_W + how.net_H))
-        A = settled(matrix, own, B, A, steps=how.steps, gain=_GAIN)
-        batch = Block(matrix, own, columns, Position.at(A), B)
-        B, past = (self._descended if self.rule == "cd" else self._averaged)(batch, columns, kept)
+        self.B = self._awake(matrix, revive=not any(how.net_W + how.net_H))
+        fitted = self.fitted(batch, how, A, _GAIN)
+        columns = self._updaters(matrix, how, weight if self.rule == "cd" else count)[1]
+        A = fitted.rows.A
+        if self.rule == "cd":
+            B, past = self._descended(columns, matrix.T.quadratic(A), A, kept)
+        else:
+            ratio = columns.statistics(matrix.T, self.B, A, False).ratio(self.B)
+            B, past = self._averaged(columns, ratio, A, kept, matrix.loss)
         if not (any(how.net_W) and any(how.net_H)):  # nothing else keeps the scale from drifting
-            B = B * (self.lengths / np.maximum(np.linalg.norm(B, axis=1), _LEAST))[:, None]
+            B *= (self.lengths / np.maximum(_lengths(B), _LEAST))[:, None]
         self.B, self.past, self.seen, self.weight = B, past, self.seen + count, weight
-        return batch
+        return fitted
 
-    def _descended(self, batch: Block, columns: Updater, kept: float) -> tuple[NDArray, dict]:
-        total: Any = batch.statistics
+    def _descended(
+        self, columns: Updater, total: Quadratic, A: NDArray, kept: float
+    ) -> tuple[NDArray, dict]:
         if self.past:
             gram, cross = self.past["gram"], self.past["cross"]
             total += Quadratic(kept * gram, kept * cross, bool(self.past["per_column"]))
-        B = columns.step(Position.at(batch.B), total, batch.A, Pace()).point
-        return B, {
-            "gram": total.gram,
-            "cross": total.cross,
-            "per_column": np.array(total.per_sample),
-        }
+        past = {"gram": total.gram, "cross": total.cross, "per_column": np.array(total.per_sample)}
+        return columns.step(Position.at(self.B), total, A, Pace()).point, past
 
-    def _averaged(self, batch: Block, columns: Updater, kept: float) -> tuple[NDArray, dict]:
-        B, ratio = batch.B, batch.statistics.ratio(batch.B)
+    def _averaged(
+        self, columns: Updater, ratio: Ratio, A: NDArray, kept: float, loss: Loss
+    ) -> tuple[NDArray, dict]:
+        B = self.B
         # A start with no past weighs as much as its first batch, which would else wipe it out.
         mass = ratio.denominator + (kept * self.past["mass"] if self.past else ratio.denominator)
-        moved = columns.step(Position.at(B), ratio, batch.A, Pace()).point
-        loss = batch.matrix.loss
+        moved = columns.step(Position.at(B), ratio, A, Pace()).point
         damping = 1.0 if 0 <= getattr(loss, "beta", 1) <= 2 else loss.exponent
         moved -= B
         moved *= damping * ratio.denominator / (mass + np.finfo(B.dtype).tiny)
@@ -143,6 +164,10 @@ class Stream:
         H_side = _side(how.net_H, self.unit, rows / loss_unit)
         is_mu = self.rule == "mu"
         return Penalised(own, W_side, H_side, is_mu), Penalised(columns, H_side, W_side, is_mu)
+
+
+def _lengths(B: NDArray) -> NDArray:
+    return np.sqrt(np.einsum("aj,aj->a", B, B))
 
 
 def _side(net: tuple[float, float], unit: float, share: float) -> Side:

@@ -108,7 +108,7 @@ def _block(part: Part, rules: Rules, B: NDArray, steps: int = _RECOVERING_STEPS)
     """The part against B. A missing A is fitted anew, so a lost block costs only time."""
     matrix, position, B = part.matrix, part.position, np.require(B, requirements=["C", "W"])
     if position is None:
-        A = settled(matrix, rules.rows, B, steps=steps, gain=_SETTLING_GAIN)
+        A = settled(matrix, rules.rows, B, steps=steps, gain=_SETTLING_GAIN).rows.A
         position = Position.at(A)
     point, solved = (np.require(A, matrix.dtype, ["C", "W"]) for A in position[:2])
     return Block(matrix, *rules, Position(point, solved), B)
