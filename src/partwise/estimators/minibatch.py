@@ -27,6 +27,7 @@ from partwise.solvers.loop import iterate
 from partwise.storage import StrPath
 
 _COUNT = Interval(Integral, 1, None, closed="left")
+_ROUGH = 1e-3  # a share of a loss
 _RESULTS = "result_", "components_", "n_iter_", "converged_", "reconstruction_err_"
 
 
@@ -224,13 +225,15 @@ class MiniBatchNMF(Factorizer):
         self._dtype, self._columns = observed.dtype, X.column_labels
         H = passes.stream.H.astype(observed.dtype)
         if self.fresh_restarts:
-            W = self._placed(X, H)
+            W, loss = self._placed(X, H), 0.0
         else:
-            W = passes.finished(self.transform_max_iter or self.max_iter, max(self.tol, 1e-7))
+            W, loss = passes.finished(self.transform_max_iter or self.max_iter, self.tol or _ROUGH)
+        if H.dtype == float or not loss > _ROUGH * observed.size * observed.loss_unit:
+            loss = _exact_loss(observed, W, H)
         result = Factorization(
             W,
             H,
-            _loss_of(observed, W, H),
+            loss,
             passes.has_settled(self.tol),
             passes.by_pass(run.history),
             run.interrupted,
@@ -267,6 +270,6 @@ class MiniBatchNMF(Factorizer):
         return Recipe(rank, entries, how, rows, start, seed, self.tol)
 
 
-def _loss_of(observed: Observations, W: NDArray, H: NDArray) -> float:
+def _exact_loss(observed: Observations, W: NDArray, H: NDArray) -> float:
     A = np.divide(W.T, observed.scale, dtype=float, order="C")
     return max(observed.divergence(A, H), 0.0) * observed.loss_unit

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.data import Matrix, Quadratic, gram
+from partwise.data.dense import Dense
 from partwise.solvers.alternation import Alternation, Iterate
 from partwise.solvers.block import Block
-from partwise.solvers.rules import Position, Updater
+from partwise.solvers.rules import CoordinateDescent, Position, Updater
 from partwise.starts.simple import partner
 
+_SWEEPS, _ROUNDS = 16, 3
+_FLOOR = 0.01  # of a row's mean weight, since multiplying cannot leave zero
 _CANCELLED = 1e-3  # of X's squares: below this, the Gram form of the error has too few digits
 
 
@@ -30,7 +33,7 @@ def settled(
     With `squares`, the sum of those of a complete X, coordinate descent needs only one pass.
     """
     if squares is None:
-        rows = Block(matrix, updater, None, Position.at(partner(matrix, B) if A is None else A), B)
+        rows = Block(matrix, updater, None, Position.at(_guess(matrix, B) if A is None else A), B)
     else:
         start = Position.at(np.zeros((len(B), matrix.shape[0]), B.dtype) if A is None else A)
         rows = _Summarised(matrix, updater, None, start, B, matrix.quadratic(B), squares=squares)
@@ -45,6 +48,19 @@ def settled(
         return best
     loss = matrix.divergence(best.rows.A, B)
     return best._replace(loss=loss, objective=loss + best.rows.penalty)
+
+
+def _guess(matrix: Matrix, B: NDArray) -> NDArray:
+    """On dense data, least squares costs less than one multiplicative step, and saves many."""
+    if not (isinstance(matrix, Dense) and matrix.is_complete):
+        return partner(matrix, B)
+    quadratic, rule = matrix.quadratic(B), CoordinateDescent(np.ones(len(B), bool), _SWEEPS)
+    position = Position.at(np.zeros_like(quadratic.cross))
+    for _ in range(_ROUNDS):
+        position = rule.step(position, quadratic)
+    sizes = np.sqrt(quadratic.gram.diagonal())[:, None]
+    mean = np.mean(position.point * sizes, axis=0)
+    return position.point + mean * np.divide(_FLOOR, sizes, out=0 * sizes, where=sizes > 0)
 
 
 @dataclass(frozen=True, eq=False)

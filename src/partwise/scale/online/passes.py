@@ -68,13 +68,14 @@ class Passes:
             self.recent.append(objective)
         return objective * self.unit
 
-    def finished(self, steps: int, gain: float) -> NDArray:
-        """W, with each batch fitted to the last H from where it stood."""
-        how, stream = self.how._replace(steps=steps), self.stream
+    def finished(self, steps: int, gain: float) -> tuple[NDArray, float]:
+        """W, with each batch fitted to the last H from where it stood, and its loss."""
+        how, stream, loss = self.how._replace(steps=steps), self.stream, 0.0
         W = np.empty((self.observed.shape[0], len(stream.B)), self.observed.dtype)
         for number, (rows, A) in enumerate(zip(self.batches, self.parts, strict=True)):
-            W[rows] = stream.W(stream.fitted(self._batch(number), how, A, gain).rows.A)
-        return W
+            fitted = stream.fitted(self._batch(number), how, A, gain)
+            W[rows], loss = stream.W(fitted.rows.A), loss + fitted.loss
+        return W, loss * self.unit
 
     def has_settled(self, tol: float) -> bool:
         """Whether, once every row is seen, a batch hardly moves H or many hardly lower the loss."""
