@@ -1,19 +1,19 @@
 """Bayesian NMF beside plain NumPy: python benchmarks/bayesian.py [--coverage]
 
-Variational rows time our whole fit, and then NumPy's coordinate ascent on the same model until its
-bound is as high as ours, less 1e-4 for each non-zero entry. NumPy is stopped at eight times our
-time. Gibbs rows time one sweep. --coverage measures credible intervals instead; it takes minutes.
+Variational rows race ours and NumPy's coordinate ascent on the same model to our converged bound,
+less 1e-4 for each non-zero entry. NumPy is stopped at eight times our default call's time. Gibbs
+rows time one sweep. --coverage measures credible intervals instead; it takes minutes.
 """
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.special import digamma, gammaln, log_ndtr, ndtri_exp
 
 import partwise
-from partwise.models.bayesian.intervals import why_unavailable
 from partwise.selection import match_components
 
 LIMIT = 8
@@ -110,15 +110,17 @@ def timed(function, *arguments, **options):
 
 
 def variational_row(name, X, rank, plain):
-    partwise.bayesian_nmf(X, rank)  # loads the kernels
-    fit, ours = timed(partwise.bayesian_nmf, X, rank, intervals=False)
+    call = partial(partwise.bayesian_nmf, X, rank, intervals=False)
+    fit = call()
     goal = fit.settings["lower_bound"] - 1e-4 * (X != 0).sum()
+    whole, ours = timed(call)[1], timed(call, callback=lambda _, cost: -cost >= goal)[1]
     X, start = X.tocoo() if sparse.issparse(X) else X, time.perf_counter()
     for bound in plain(X, rank, fit.settings["prior_shapes"], np.random.default_rng(0)):
-        if (theirs := time.perf_counter() - start) > LIMIT * ours or bound >= goal:
+        if (theirs := time.perf_counter() - start) > LIMIT * whole or bound >= goal:
             break
     over = "" if bound >= goal else "over "
-    print(f"| {name} | {ours * 1e3:.1f} | {over}{theirs * 1e3:.1f} | {over}{theirs / ours:.1f} |")
+    times = f"{ours * 1e3:.1f} | {over}{theirs * 1e3:.1f}"
+    print(f"| {name} | {times} | {over}{theirs / ours:.1f} | {whole * 1e3:.1f} |")
     time.sleep(0.1)  # lets the BLAS's threads fall asleep
 
 
@@ -132,12 +134,12 @@ def gibbs_row(name, X, rank, sweep):
     fit, rng = partwise.bayesian_nmf(X, rank), np.random.default_rng(0)
     data, A, B = sparse.coo_array(X) if sweep is poisson_sweep else X, fit.W.T.copy(), fit.H
     theirs = np.median([timed(sweep, data, A, B, rng)[1] for _ in range(9)])
-    print(f"| {name} | {ours * 1e3:.2f} | {theirs * 1e3:.2f} | {theirs / ours:.1f} |")
+    print(f"| {name} | {ours * 1e3:.2f} | {theirs * 1e3:.2f} | {theirs / ours:.1f} | |")
     time.sleep(0.1)
 
 
 def speed():
-    print("| Case | partwise, ms | NumPy, ms | Ratio |\n|---|--:|--:|--:|")
+    print("| Case | partwise, ms | NumPy, ms | Ratio | Default call, ms |\n|---|--:|--:|--:|--:|")
     for size, rank in (((200, 100), 5), ((2000, 1000), 10)):
         for likelihood, plain in (("poisson", plain_poisson), ("gaussian", plain_gaussian)):
             name = f"Variational, {likelihood.title()}, {size[0]} x {size[1]}, rank {rank}"
@@ -150,31 +152,32 @@ def speed():
     gibbs_row("Gibbs sweep, Gaussian, 1000 x 500, half missing, rank 10", X, 10, gaussian_sweep)
 
 
-def covered(fit, W, H):
-    order = match_components(H, fit.H)[0]
-    truths = {"product": (W @ H, ...), "W": (W, np.s_[:, order]), "H": (H, order)}
-    for of, (truth, matched) in truths.items():
-        if why_unavailable(fit, of):
-            yield np.nan
-            continue
+def covered(X, W, H):
+    """The shares of the truth that lie in the variational interval, and in the three from Gibbs."""
+    rough, sampled = (partwise.bayesian_nmf(X, 4, method=m) for m in ("variational", "gibbs"))
+    order = match_components(H, sampled.H)[0]
+    for fit, of, truth, matched in [
+        (rough, "product", W @ H, ...),
+        (sampled, "product", W @ H, ...),
+        (sampled, "W", W, np.s_[:, order]),
+        (sampled, "H", H, order),
+    ]:
         lower, upper = partwise.credible_interval(fit, of)
         yield np.mean((lower[matched] <= truth) & (truth <= upper[matched]))
 
 
 def coverage():
-    print("| Likelihood | Shape | Mean | Gaps | Variational | Gibbs |\n|---|--:|--:|--:|---|---|")
-    cases = [(0.3, 10, 0), (1, 10, 0), (1, 10, 0.5), (3, 100, 0)]
-    counts = [("poisson", *case) for case in [(1, 1, 0), *cases]]
-    for likelihood, shape, mean, gaps in counts + [("gaussian", *case) for case in cases]:
+    print("| Likelihood | Size | Shape | Mean | Gaps | Variational W H | Gibbs W H | W | H |")
+    print("|---|---|" + "--:|" * 7)
+    small, tall = (100, 60), (1000, 40)
+    cases = [(small, 0.3, 10, 0), (small, 1, 10, 0.5), (small, 3, 100, 0), (tall, 1, 10, 0)]
+    counts = [("poisson", *case) for case in [(small, 1, 1, 0), *cases]]
+    for likelihood, size, shape, mean, gaps in counts + [("gaussian", *case) for case in cases]:
         options = {"shape": shape, "mean": mean, "gaps": gaps}
-        data = [planted(likelihood, (100, 60), 4, seed=seed, **options) for seed in range(10)]
-        cells = [likelihood.title(), shape, mean, f"{gaps:.0%}"]
-        for method in ("variational", "gibbs"):
-            fits = ((partwise.bayesian_nmf(X, 4, method=method), W, H) for X, W, H in data)
-            shares = np.ma.masked_invalid([list(covered(*fit)) for fit in fits]).mean(axis=0)
-            texts = ("refused" if share is None else f"{share:.0%}" for share in shares.tolist())
-            cells.append(", ".join(texts))
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
+        data = (planted(likelihood, size, 4, seed=seed, **options) for seed in range(8))
+        shares = np.mean([list(covered(*each)) for each in data], axis=0)
+        cells = [likelihood.title(), "{:,} x {}".format(*size), str(shape), str(mean)]
+        print("|", " | ".join(cells + [f"{s:.0%}" for s in (gaps, *shares)]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import partwise
 from partwise import BayesianNMF, InputError
-from partwise.kernels.draws import draw_normals, split_counts
+from partwise.kernels.draws import draw_factor, shear, split_counts
 from partwise.kernels.moments import gamma_moments, normal_moments
 from partwise.kernels.threads import run
 from partwise.models.bayesian import bayesian_nmf, credible_interval
@@ -54,9 +54,30 @@ def test_truncated_normal_moments_and_draws_match_quadrature(centre):
     run(normal_moments, 0, gram, gram * centre, 0.0, *moments, entropy)
     expected = mean, masses @ (grid - mean) ** 2, -masses @ log_density
     np.testing.assert_allclose([moments[1][0, 0], moments[2][0, 0], *entropy], expected, rtol=1e-5)
-    draws, rng = np.zeros((1, 5000)), np.random.default_rng(0)
-    draw_normals(gram, draws + 4 * centre, np.zeros(1), np.arange(1), 1, draws, rng)
+    draws, rng = np.ones((1, 5000)), np.random.default_rng(0)
+    draw_factor(gram, draws * 4 * centre, 1.0, 1, draws, rng)
     assert stats.kstest(draws[0], lambda x: np.interp(x, grid, masses.cumsum())).pvalue > 0.001
+
+
+@pytest.mark.parametrize("shape", [0.6, 3.0])
+def test_draws_under_a_gamma_prior_match_quadrature(shape):
+    grid = np.linspace(1e-4, 2, 20_000) ** 2  # dense where the density may have a pole
+    masses = special.softmax((shape - 0.5) * np.log(grid) - 2 * (grid - 0.4) ** 2)
+    draws = np.ones((1, 2000))
+    draw_factor(np.full((1, 1), 4.0), 1.6 * draws, shape, 200, draws, np.random.default_rng(0))
+    assert stats.kstest(draws[0], lambda x: np.interp(x, grid, masses.cumsum())).pvalue > 0.001
+
+
+def test_a_shear_keeps_the_product_and_the_priors():
+    rng, shapes, rates = np.random.default_rng(0), (3.0, 0.7), np.array([[1.0, 2], [0.5, 3]])
+    A, B = (rng.gamma(shapes[s], 1 / rates[s, :, None], (3000, 2, 3 - s)) for s in (0, 1))
+    old_A, product = A.copy(), A.swapaxes(1, 2) @ B
+    for pair in 3 * [*zip(A, B, strict=True)]:
+        shear(*pair, shapes, rates, rng)
+    np.testing.assert_allclose(A.swapaxes(1, 2) @ B, product, rtol=1e-6, atol=1e-9)
+    assert np.median(np.abs(A / old_A - 1)) > 0.05
+    for factor, shape, rate in zip((A, B), shapes, rates, strict=True):
+        assert stats.kstest((factor[..., 0] * rate).ravel(), stats.gamma(shape).cdf).pvalue > 0.001
 
 
 @pytest.mark.parametrize("count", [5, 400])
@@ -117,31 +138,35 @@ def test_evidence_peaks_at_the_true_rank_and_pruning_finds_it(likelihood, gaps):
 
 
 @BOTH
-@pytest.mark.parametrize(("method", "least"), [("variational", 0.7), ("gibbs", 0.8)])
-def test_intervals_cover_the_planted_truth(likelihood, method, least):
+def test_intervals_cover_the_planted_truth(likelihood):
     shares = []
     for seed in range(3):
         X, W, H = planted(likelihood, gaps=0.2, seed=seed)
-        model = BayesianNMF(3, method=method, draws=250).fit(X)
+        model = BayesianNMF(3, method="gibbs", draws=250, thin=3).fit(X)
         order = match_components(H, model.components_)[0]
         shares.append(
             [
+                covered(W @ H, BayesianNMF(3).fit(X).credible_interval()),
                 covered(W @ H, model.credible_interval()),
                 covered(W, model.credible_interval("W"), np.s_[:, order]),
                 covered(H, model.credible_interval("H"), order),
             ]
         )
-    product, *factors = np.mean(shares, axis=0)
-    assert 0.85 < product < 0.94
-    assert least < min(factors) <= max(factors) < 0.97
+    np.testing.assert_allclose(np.mean(shares, axis=0), 0.9, atol=0.04)
 
 
-def test_variational_intervals_are_refused_for_factors_that_the_data_cannot_fix():
+def test_intervals_cover_tall_factors_that_have_no_entries_near_zero():
     rng = np.random.default_rng(0)
-    Y = rng.gamma(4, size=(60, 3)) @ rng.gamma(4, size=(3, 50))
-    fit = bayesian_nmf(rng.normal(Y, 3), 3)
-    assert 0.85 < covered(Y, credible_interval(fit)) < 0.95
-    with pytest.raises(InputError, match="too few entries near zero"):
+    W, H = rng.gamma(4, size=(400, 3)), rng.gamma(4, size=(3, 30))
+    X, H = rng.normal(W @ H, 3), H / np.linalg.norm(H, axis=1, keepdims=True)
+    fit = bayesian_nmf(X, 3, method="auto", draws=250)
+    assert covered(H, credible_interval(fit, "H"), match_components(H, fit.H)[0]) > 0.75
+
+
+def test_a_variational_fit_has_no_intervals_for_the_factors():
+    fractions = planted("poisson")[0] / 2  # which cannot be sampled
+    fit = bayesian_nmf(fractions, 3, likelihood="poisson", method="auto")
+    with pytest.raises(InputError, match="method='gibbs'"):
         credible_interval(fit, "W")
 
 
@@ -221,12 +246,14 @@ def test_scikit_learn_conventions():
 
 def test_command(partwise_cli, open_report, tmp_path):
     np.save(tmp_path / "X.npy", planted("poisson")[0])
-    options = "--rank", 6, "--model", "bayesian", "--set", "prune=true"
-    out = partwise_cli("fit", tmp_path / "X.npy", *options).out
+    options = "--rank", 6, "--model", "bayesian", "--set", "prune=true", "--set"
+    out = partwise_cli("fit", tmp_path / "X.npy", *options, "method=auto").out
     W = pd.read_csv(out / "W.csv", index_col=0)
     assert W.shape == (70, 3)
     lower, upper = (pd.read_csv(out / f"W_{end}.csv", index_col=0) for end in ("lower", "upper"))
     assert ((lower < W) & (upper > W)).all(axis=None)
     assert "credible" in open_report(out / "report.html").find_element("tag name", "body").text
+    out = partwise_cli("fit", tmp_path / "X.npy", *options, "method=variational").out
+    W = pd.read_csv(out / "W.csv", index_col=0)
     again = partwise_cli("transform", out / "model.npz", tmp_path / "X.npy").out
     np.testing.assert_allclose(pd.read_csv(again / "W.csv", index_col=0), W, atol=0.5)

@@ -8,6 +8,7 @@ from partwise.kernels.elementwise import log, where
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import load_part, scratch, store_part
 from partwise.kernels.threads import claimed
+from partwise.kernels.updates import pair
 from partwise.kernels.vector import between, panel_lanes, total
 
 BLOCK = 128  # samples in one task
@@ -73,16 +74,16 @@ def conditional(
     for i in range(count):
         pull[i] = own[i]
     for b in range(len(A)):
-        pair, other = max(a, b) * (max(a, b) + 1) // 2 + min(a, b), A[b, start:stop]
+        other = A[b, start:stop]
         if gram.shape[1] == 1:
-            shared = gram[pair, 0]
+            shared = gram[pair(a, b), 0]
             for i in range(count):
                 if a == b:
                     precision[i] = shared
                 else:
                     pull[i] -= shared * other[i]
         else:
-            varied = gram[pair, start:stop]
+            varied = gram[pair(a, b), start:stop]
             for i in range(count):
                 if a == b:
                     precision[i] = varied[i]

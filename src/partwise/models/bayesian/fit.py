@@ -23,8 +23,10 @@ from partwise.models.bayesian.variational import Ascent, State
 from partwise.solvers.loop import Callback, iterate
 
 LIKELIHOODS: dict[str, Any] = {"poisson": Poisson, "gaussian": Gaussian}
+METHODS = ("variational", "gibbs", "auto")
 FIRST_RANK = 20  # where pruning starts, if no rank is given
 MOST_KEPT = 2**28  # numbers kept for intervals: a gigabyte
+MOST_DRAWN = 2e9  # random numbers' worth of work that "auto" spends on a chain: under a minute
 _TRANSFORM_STEPS = 150
 
 
@@ -56,8 +58,9 @@ def bayesian_nmf(
         The number of components or, with `prune`, the most. By default, prune from 20.
     likelihood : "auto", "poisson" or "gaussian"
         "auto" is Poisson if every entry is a whole number from 0 up.
-    method : "variational" or "gibbs"
+    method : "variational", "gibbs" or "auto"
         Gibbs sampling goes on from the variational fit, and keeps `draws`, `thin` sweeps apart.
+        Intervals for W and H need it. "auto" samples unless that would take long.
     prior_shape : float, optional
         Of the Poisson model's Gamma priors; below 1 favours sparse factors. Learnt by default.
     intervals : bool
@@ -90,9 +93,12 @@ def bayesian_nmf(
 
     rng = generator(seed)
     state, record = best_of(attempt, restarts, rng, negligible=1.0)
+    if method == "auto":
+        method = "gibbs" if intervals and _is_quick(model, state, draws, thin) else "variational"
     sampled = None
     if method == "gibbs" and not record["interrupted"]:
-        sampled = Chain(model, state, draws, thin, rng).sample(progress)
+        chain = Chain(model, state, rng, draws=draws, thin=thin, free_shapes=prior_shape is None)
+        sampled = chain.sample(progress)
     result = summarise(model, state, sampled, record, intervals=intervals)
     result.settings.update(
         likelihood=name, method=method, unstored=unstored, max_iter=max_iter, tol=tol
@@ -128,7 +134,7 @@ def transform(result: Factorization, X: Any) -> NDArray:
 
 def _likelihood_name(X: Any, likelihood: str, method: str) -> str:
     require_choice("likelihood", likelihood, ("auto", *LIKELIHOODS))
-    require_choice("method", method, ("variational", "gibbs"))
+    require_choice("method", method, METHODS)
     if likelihood == "auto":
         return "poisson" if are_counts(X) else "gaussian"
     if (likelihood, method) == ("poisson", "gibbs") and not are_counts(X):
@@ -150,7 +156,7 @@ def _check(observed: Observations, name: str, shape: float | None, draws: int, t
     if name == "poisson" and observed.numbers.greatest > MOST_COUNT:
         raise InputError(f"counts can be at most {MOST_COUNT:g}; use likelihood='gaussian'")
     if shape is not None and name != "poisson":
-        raise InputError("prior_shape is for the Poisson model; the Gaussian's priors have shape 1")
+        raise InputError("prior_shape is for the Poisson model; the Gaussian model learns its own")
     if shape is not None and not SHAPES[0] <= shape <= SHAPES[1]:
         raise InputError(f"prior_shape must be from {SHAPES[0]} to {SHAPES[1]:g}, not {shape!r}")
 
@@ -161,6 +167,12 @@ def _check_memory(observed: Observations, rank: int, copies: int) -> None:
             f"the posterior would take {4 * kept / 1e9:.1f} GB to keep; use fewer draws, or the "
             "variational method with intervals=False"
         )
+
+
+def _is_quick(model: Likelihood, state: State, draws: int, thin: int) -> bool:
+    rank = len(state.beliefs[0].mean)
+    fits = draws * rank * sum(model.observed.shape) <= MOST_KEPT
+    return fits and draws * thin * model.sweep_cost(rank) <= MOST_DRAWN
 
 
 def _start(observed: Observations, rank: int, **start: Any) -> Factors:

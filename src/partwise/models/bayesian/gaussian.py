@@ -1,4 +1,7 @@
-"""Real values: X ~ Normal(W @ H, noise), with exponential priors and a learnt noise level."""
+"""Real values: X ~ Normal(W @ H, noise), with a learnt noise level.
+
+The variational fit needs exponential priors. Gibbs sampling takes Gamma priors of any shape.
+"""
 
 from functools import cached_property
 from math import log, pi
@@ -8,7 +11,7 @@ from numpy.typing import NDArray
 
 from partwise.data import Matrix, Quadratic
 from partwise.data.statistics import triangle
-from partwise.kernels.draws import draw_normals
+from partwise.kernels.draws import draw_factor
 from partwise.kernels.moments import BLOCK, normal_moments
 from partwise.kernels.threads import run
 from partwise.models.bayesian.likelihood import Factors, Likelihood, Priors, diagonal, over_observed
@@ -52,14 +55,18 @@ class Gaussian(Likelihood):
         is_noisy = self.count / precision > _SINGLE_NOISE * self._squares
         return Gaussian(self.observed, np.float32) if is_noisy else self
 
+    def sweep_cost(self, rank: int) -> float:
+        statistics = self.observed.stored * (1 if self.observed.is_complete else rank) / 100
+        return rank * (4 * _SWEEPS * sum(self.observed.shape) + statistics)
+
     def draw(self, factors: Factors, priors: Priors, rng: np.random.Generator) -> Factors:
-        drawn, rank = [factor.copy() for factor in factors], len(factors[0])
+        drawn = list(factors)
         for side, prior in enumerate(priors):
             statistics = triangular(self.matrices[side], drawn[1 - side])
             squares = self._squares + excess(drawn[side], statistics).sum(dtype=float)
             precision = rng.gamma(self.count / 2, 2 / max(squares, self._least_squares))
             density = _density(statistics, prior, precision)
-            draw_normals(*density, np.zeros(rank), np.arange(rank), _SWEEPS, drawn[side], rng)
+            draw_factor(*density, prior.shape, _SWEEPS, drawn[side], rng)
         return drawn[0], drawn[1]
 
     def curvature(

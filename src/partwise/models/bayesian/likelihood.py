@@ -19,7 +19,7 @@ Priors = tuple[Prior, Prior]
 class Likelihood(ABC):
     """The data's side of inference. `side` is 0 for A and 1 for B."""
 
-    fixed_shape: float | None = None  # of the prior, where it cannot be learnt
+    fixed_shape: float | None = None  # of the prior, where the variational fit cannot learn it
 
     def __init__(self, observed: Observations, dtype: Any) -> None:
         self.observed, self.dtype = observed, np.dtype(dtype)
@@ -50,8 +50,12 @@ class Likelihood(ABC):
         return self
 
     @abstractmethod
+    def sweep_cost(self, rank: int) -> float:
+        """Roughly how many random numbers could be drawn in the time of one Gibbs sweep."""
+
+    @abstractmethod
     def draw(self, factors: Factors, priors: Priors, rng: np.random.Generator) -> Factors:
-        """One Gibbs sweep."""
+        """One Gibbs sweep. It may overwrite `factors`."""
 
     @abstractmethod
     def curvature(

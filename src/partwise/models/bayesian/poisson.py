@@ -10,7 +10,7 @@ from scipy.special import gammaln, xlogy
 
 from partwise.data import Ratio
 from partwise.data.statistics import pair_products
-from partwise.kernels.draws import split_counts
+from partwise.kernels.draws import LEAST, split_counts
 from partwise.kernels.moments import gamma_moments
 from partwise.kernels.threads import run
 from partwise.models.bayesian.likelihood import Factors, Likelihood, Priors, diagonal, over_observed
@@ -19,7 +19,6 @@ from partwise.solvers.rules import Multiplicative, Pace, Position
 
 MOST_COUNT = 1e12  # beyond this, rounding blurs the bound by whole nats
 _BLOCK = 1 << 16  # entries handled at once, outside the kernels
-_LEAST = 1e-15  # keeps the product of two entries within float32
 
 
 class Statistics(NamedTuple):
@@ -30,7 +29,7 @@ class Statistics(NamedTuple):
 class Poisson(Likelihood):
     def certain(self, factor: NDArray) -> Belief:
         # An entry at zero would get no counts, and so could never leave it.
-        mean = np.ascontiguousarray(factor + 0.02 * factor.mean() + _LEAST, self.dtype)
+        mean = np.ascontiguousarray(factor + 0.02 * factor.mean() + LEAST, self.dtype)
         sums = mean.sum(axis=1, dtype=float), np.log(mean).sum(axis=1, dtype=float)
         return Belief(mean, mean, mean, *sums, -np.inf)
 
@@ -57,8 +56,14 @@ class Poisson(Likelihood):
         rates = (scale * statistics.exposure + prior.rates[:, None]).astype(self.dtype)
         means, logs, sums = np.empty_like(own.mean), np.empty_like(own.mean), np.zeros((3, rank))
         run(gamma_moments, 100 * means.size, counts.point, rates, prior.shape, means, logs, sums)
-        geometric = np.maximum(np.exp(logs, out=logs), _LEAST, out=logs)
+        geometric = np.maximum(np.exp(logs, out=logs), LEAST, out=logs)
         return Belief(means, geometric, counts.solved, sums[0], sums[1], sums[2].sum())
+
+    def sweep_cost(self, rank: int) -> float:
+        observed, numbers = self.observed, self.observed.numbers
+        if not are_counts(observed.values):  # fractions cannot be dealt out
+            return np.inf
+        return min(numbers.total, 10 * rank * numbers.nonzeros) + 8 * rank * sum(observed.shape)
 
     def draw(self, factors: Factors, priors: Priors, rng: np.random.Generator) -> Factors:
         tables = [np.ascontiguousarray(factor.T, float) for factor in factors]
@@ -69,7 +74,7 @@ class Poisson(Likelihood):
             exposure = over_observed(self.matrices[side], drawn[1 - side])
             rates = self.observed.scale * exposure + prior.rates[:, None]
             values = rng.standard_gamma(prior.shape + shares[side].T) / rates
-            drawn[side] = np.ascontiguousarray(np.maximum(values, _LEAST), self.dtype)
+            drawn[side] = np.ascontiguousarray(np.maximum(values, LEAST), self.dtype)
         return drawn[0], drawn[1]
 
     def curvature(
@@ -107,7 +112,7 @@ class Poisson(Likelihood):
         """The log-likelihood of a model that equals X."""
         total = 0.0
         for block in _blocks(self.observed.values):
-            values, times = np.unique_counts(block[block > 0])
+            values, times = np.unique(block[block > 0], return_counts=True)
             values = values.astype(float)
             total += times @ (xlogy(values, values) - values - gammaln(values + 1))
         return float(total)

@@ -1,6 +1,6 @@
 """Beliefs about a factor, and the Gamma priors that are learnt from them."""
 
-from math import lgamma, log, sqrt
+from math import exp, lgamma, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,17 @@ class Prior(NamedTuple):
         shape = (3 - gap + sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
         shape -= (log(shape) - digamma(shape) - gap) / (1 / shape - zeta(2, shape))  # Newton
         return float(min(max(shape, SHAPES[0]), SHAPES[1]))
+
+    def redrawn(self, factor: NDArray, rng: np.random.Generator) -> "Prior":
+        """After a Metropolis step on the log of the shape, given the factor. The means stay."""
+        shape = self.shape * exp(3 * rng.standard_normal() / sqrt(factor.size))
+        if not SHAPES[0] < shape < SHAPES[1]:
+            return self
+        relative = factor * (self.rates / self.shape)[:, None]
+        fit = (np.log(relative) - relative).sum() / factor.size
+        old, new = (a * (log(a) + fit) - lgamma(a) for a in (self.shape, shape))
+        is_taken = factor.size * (old - new) < rng.standard_exponential()
+        return Prior(shape, self.rates * (shape / self.shape)) if is_taken else self
 
 
 def best_priors(

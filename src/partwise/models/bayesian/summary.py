@@ -36,7 +36,7 @@ def summarise(
         extras["W_covariance"] = covariances(_curvature(model, state, 0), order, lengths)
         extras["H_covariance"] = covariances(_curvature(model, state, 1), order, 1 / lengths)
     elif intervals and draws is not None:
-        extras |= {"W_draws": draws[0][:, order].mT, "H_draws": draws[1][:, order]}
+        extras |= {"W_draws": draws[0][:, order].swapaxes(1, 2), "H_draws": draws[1][:, order]}
     record["loss"] = max(observed.divergence(A, B), 0) * observed.loss_unit
     return Factorization(
         np.ascontiguousarray(A[order].T * observed.scale, observed.dtype),

@@ -25,7 +25,7 @@ class Ascent:
     """
 
     def __init__(self, likelihood: Likelihood, start: Factors, shape: float | None) -> None:
-        self.likelihood, self.shape = likelihood, likelihood.fixed_shape or shape
+        self.likelihood, self.shape = likelihood, likelihood.fixed_shape or (shape and float(shape))
         self.throttle = Throttle(0.5)
         A, B = map(likelihood.certain, start)
         self.least_shapes = self.shape or _least_shape(A), self.shape or _least_shape(B)
