@@ -6,11 +6,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from partwise.applications.latency import ensemble, placing
 from partwise.applications.latency.hosts import load, only_answers, read_delays
-from partwise.applications.latency.model import LATE_ROUNDS, ROUNDS, Delays, random_start
+from partwise.applications.latency.model import LATE_ROUNDS, ROUNDS, Delays, random_start, stored
 from partwise.applications.latency.validation import (
     HeldOut,
     Split,
@@ -25,7 +26,7 @@ from partwise.fitting.settings import generator, require_count
 from partwise.selection import Rank, RankSurvey, resolve_rank, run_all
 from partwise.storage import StrPath, read_archive, write_archive
 
-LONGEST_DEFAULT, LONGEST = 40, 128
+LONGEST_DEFAULT, LONGEST = 48, 128
 SYMMETRIC = 0.05  # the median relative difference between the two ways, up to which they are one
 _KIND = "latency model"
 _ARRAYS = ("completed", "outgoing", "incoming", "measured")
@@ -74,10 +75,10 @@ class Latency:
     @classmethod
     def load(cls, path: StrPath) -> "Latency":
         """Read what `save` wrote."""
-        stored = read_archive(path, kind=_KIND)
-        fields: dict[str, Any] = {name: stored.arrays[name] for name in _ARRAYS}
-        fields |= {name: stored.metadata[name] for name in _FACTS}
-        return cls(**fields, held_out=HeldOut(*stored.arrays["held_out"]))
+        archive = read_archive(path, kind=_KIND)
+        fields: dict[str, Any] = {name: archive.arrays[name] for name in _ARRAYS}
+        fields |= {name: archive.metadata[name] for name in _FACTS}
+        return cls(**fields, held_out=HeldOut(*archive.arrays["held_out"]))
 
     def place(self, to_landmarks: Any, from_landmarks: Any = None, **reading: Any) -> Placement:
         """Place new hosts, without fitting again, from their delays to a few known ones.
@@ -92,14 +93,11 @@ class Latency:
         if others != names:
             raise InputError("the delays to and from the landmarks list different new hosts")
         scale, least = np.nanmedian(self.measured), np.nanmin(self.measured)
-        A, B = (
-            np.ascontiguousarray(vectors.T / scale**0.5)
-            for vectors in (self.outgoing, self.incoming)
-        )
+        A, B = self.outgoing / scale**0.5, self.incoming / scale**0.5
         held = self.held_out
         noise = float(np.median(held.errors * np.sqrt(held.measured / scale)))
-        outgoing = placing.place(there / scale, A, B, noise).T * scale**0.5
-        incoming = placing.place(back / scale, B, A, noise).T * scale**0.5
+        outgoing = placing.place(there / scale, A, B, noise) * scale**0.5
+        incoming = placing.place(back / scale, B, A, noise) * scale**0.5
         ways = np.maximum([outgoing @ self.incoming.T, incoming @ self.outgoing.T], least)
         ways = np.where(
             np.isnan([there, back]), ways.mean(axis=0) if self.symmetric else ways, [there, back]
@@ -145,7 +143,7 @@ def latency(
     ----------
     delays : file, array, sparse matrix or frame, (hosts, hosts), from row to column, in any unit.
         NaN, a value that is not positive, and an entry that is not stored are not measured.
-    rank : the length of the hosts' vectors, or several to choose from. By default, up to 40.
+    rank : the length of the hosts' vectors, or several to choose from. By default, up to 48.
     symmetric : whether a delay holds both ways; by default, unless the measurements say no.
     restarts : the number of fits whose median is taken.
     reading : options of `partwise.read`.
@@ -162,27 +160,25 @@ def latency(
     rank, survey = _resolve_rank(shown, rank, symmetric, seed, rng)
     ridge = choose_ridge(shown, rank, symmetric, rng)
 
-    data = Delays(shown)
+    data, least = Delays(stored(shown)), float(np.nanmin(every))
     starts = [random_start(len(hosts), rank, rng) for _ in range(restarts)]
-    fits = run_all(data.fit, [(start, ridge, range(ROUNDS)) for start in starts])
-    trial = ensemble.condense(fits, shown, ridge, symmetric, rng)
+    fits = run_all(data.fit, [(start, ridge, ROUNDS) for start in starts])
     tested = hidden & np.isfinite(measured)
-    predicted = ensemble.predict(trial, symmetric, np.nanmin(shown))[tested]
+    predicted = ensemble.median(fits, sp.csr_array(tested), symmetric, np.nanmin(shown))
     baseline = median_by_sender(shown)[np.nonzero(tested)[0]]
-    held_out = HeldOut(measured[tested], predicted * np.float64(scale), baseline * scale)
+    held_out = HeldOut(measured[tested], predicted.astype(float) * scale, baseline * scale)
 
-    fits = run_all(Delays(every).fit, [(fit, ridge, LATE_ROUNDS) for fit in fits])
-    A, B = (
-        F.astype(float) * scale**0.5 for F in ensemble.condense(fits, every, ridge, symmetric, rng)
-    )
+    fits = run_all(Delays(stored(every)).fit, [(fit, ridge, LATE_ROUNDS) for fit in fits])
+    condensed = ensemble.condense(fits, ridge, symmetric, least, rng)
+    outgoing, incoming = (way.astype(float) * scale**0.5 for way in condensed)
+    product = outgoing @ incoming.T
     # The way back stands in for a delay only where it is closer than the model.
     kept = measured if asymmetry > np.median(held_out.errors) else known
-    completed = np.where(
-        np.isnan(kept), ensemble.predict((A, B), symmetric, np.nanmin(known)), kept
-    )
+    completed = np.maximum((product + product.T) / 2 if symmetric else product, least * scale)
+    np.copyto(completed, kept, where=np.isfinite(kept))
     np.fill_diagonal(completed, 0)
-    order = np.argsort(-A.sum(axis=1) * B.sum(axis=1), kind="stable")
-    vectors = A[order].T, B[order].T
+    order = np.argsort(-outgoing.sum(axis=0) * incoming.sum(axis=0), kind="stable")
+    vectors = outgoing[:, order], incoming[:, order]
     return Latency(
         completed, *vectors, hosts, measured, held_out, symmetric, asymmetry, ridge, survey
     )

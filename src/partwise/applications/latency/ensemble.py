@@ -1,34 +1,36 @@
 """Several fits err in different places. Their median is better, and one more fit condenses it."""
 
+from typing import Any
+
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from partwise.applications.latency.model import LATE_ROUNDS, Delays
-from partwise.models.reweighted import Factors
+from partwise.applications.latency.model import LATE_ROUNDS, Delays, Vectors, voices
 
-_TARGETS_PER_HOST = 500
+_TARGETS_PER_HOST = 350
 _CONDENSING_RIDGE = 0.2  # times the fits' own: their median has little noise left
-_ROWS_AT_ONCE = 64
+
+
+def median(fits: list[Vectors], pairs: Any, symmetric: bool, least: float) -> NDArray:
+    """For the entries of the CSR matrix `pairs`. None is shorter than the `least` measured."""
+    ranked = np.sort(voices(fits, pairs, symmetric))  # several times as fast as np.median
+    middle = ranked.shape[1] // 2
+    return np.maximum((ranked[:, middle] + ranked[:, -1 - middle]) / 2, least)
 
 
 def condense(
-    fits: list[Factors], delays: NDArray, ridge: float, symmetric: bool, rng: np.random.Generator
-) -> Factors:
-    """One pair of factors that reproduces the median of the fits' predictions."""
-    voices = fits + [(B, A) for A, B in fits if symmetric]
-    hosts, least = len(delays), np.nanmin(delays)
-    targets = np.empty(delays.shape, np.float32)
-    for first in range(0, hosts, _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
-        median = np.median([A[:, rows].T @ B for A, B in voices], axis=0).clip(least)
-        targets[rows] = np.where(
-            rng.random(median.shape) < _TARGETS_PER_HOST / hosts, median, np.nan
-        )
-    np.fill_diagonal(targets, np.nan)
+    fits: list[Vectors], ridge: float, symmetric: bool, least: float, rng: np.random.Generator
+) -> Vectors:
+    """One pair of vectors for each host, which reproduces the median of the fits."""
+    targets = _even_sample(len(fits[0][0]), rng)
+    targets.data = median(fits, targets, symmetric, least)
     return Delays(targets).fit(fits[0], _CONDENSING_RIDGE * ridge, LATE_ROUNDS)
 
 
-def predict(factors: Factors, symmetric: bool, least: float) -> NDArray:
-    """All delays. None is shorter than the `least` that was measured."""
-    product = factors[0].T @ factors[1]
-    return np.maximum((product + product.T) / 2 if symmetric else product, least)
+def _even_sample(hosts: int, rng: np.random.Generator) -> sp.csr_array:
+    """Pairs of different hosts, as many from each host as to each."""
+    steps = 1 + rng.permutation(hosts - 1)[:_TARGETS_PER_HOST]
+    columns = ((np.arange(hosts)[:, None] + steps) % hosts).ravel()
+    entries = np.ones(len(columns), np.float32), columns, np.arange(hosts + 1) * len(steps)
+    return sp.csr_array(entries, (hosts, hosts))

@@ -5,76 +5,67 @@ relative ones would let a few of them decide. A ridge holds each host's vectors 
 average host, which is all that can be said of a host with few measurements.
 """
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from partwise.data import Matrix
-from partwise.data.statistics import Quadratic, triangle
-from partwise.data.weights import with_values
 from partwise.kernels.entries import model_at
-from partwise.models.reweighted import Factors, Reweightable
-from partwise.solvers.rules import CoordinateDescent, Position
+from partwise.kernels.updates import linear_extrapolation
+from partwise.solvers.bundles import Bundles, Prior, as_table
 
-SMOOTH = 0.02  # errors below this count as squares, which keeps their weights finite
-ROUNDS = 40
-LATE_ROUNDS = range(ROUNDS - 12, ROUNDS)  # enough to adapt a fit to more data
-SWEEPS = 8
-_COOLING = 0.7
-_DENSE = 0.45  # the share of measured pairs above which visiting all of them is faster
+Vectors = tuple[NDArray, NDArray]  # outgoing and incoming, each (hosts, rank)
+
+SMOOTH = 0.015  # errors below this count as squares, which keeps their weights finite
+ROUNDS = range(26)
+LATE_ROUNDS = range(26, 34)  # enough to adapt a fit to more data, or to another ridge
+SWEEPS = 3
+MOMENTUM = 0.45
+OVERSHOOT = 0.15
+COOLING = 0.65
+
+
+def stored(delays: NDArray) -> sp.csr_array:
+    """The measured entries of `delays`, which is NaN elsewhere."""
+    is_measured = np.isfinite(delays)
+    places = np.flatnonzero(is_measured)
+    entries = delays.take(places).astype(np.float32), places % delays.shape[1]
+    return sp.csr_array((*entries, np.r_[0, is_measured.sum(axis=1).cumsum()]), delays.shape)
 
 
 class Delays:
-    """The measured entries of `delays` (hosts, hosts), which are near 1 and NaN elsewhere."""
+    """Measurements for fitting: a CSR matrix (hosts, hosts) of delays near 1."""
 
-    def __init__(self, delays: NDArray) -> None:
-        self.measured = np.isfinite(delays)
-        self.values = sp.csr_array(
-            (delays[self.measured].astype(np.float32), np.nonzero(self.measured)), delays.shape
-        )
-        self.roots = np.sqrt(self.values.data)
-        self.is_dense = self.measured.mean() > _DENSE
-        filled = np.nan_to_num(delays).astype(np.float32) if self.is_dense else self.values
-        self.data = Reweightable(filled)
+    def __init__(self, measured: Any) -> None:
+        self.ways = Bundles(measured), Bundles(measured.T.tocsr())
 
-    def weighted(self, factors: Factors, smooth: float, dtype: type = np.float32) -> Matrix:
-        """The squared error that touches the absolute error at `factors`."""
-        values = self.values
-        errors = np.abs(values.data - model_at(*factors, values.indptr, values.indices))
-        weights = 1 / (self.roots * np.maximum(errors, smooth * self.roots))
-        if not self.is_dense:
-            return self.data.under(with_values(values, weights), dtype)
-        spread = np.zeros(values.shape, np.float32)
-        spread[self.measured] = weights
-        return self.data.under(spread, dtype)
-
-    def fit(self, factors: Factors, ridge: float, rounds: range) -> Factors:
+    def fit(self, vectors: Vectors, ridge: float, rounds: range) -> Vectors:
         """Go through the given rounds, of which the early ones are nearer to least squares."""
-        A, B = (np.ascontiguousarray(factor, np.float32) for factor in factors)
-        rule, precision = CoordinateDescent(np.ones(len(A), bool), SWEEPS), ridge * np.eye(len(A))
-
-        def improved(own: NDArray, statistics: Quadratic) -> NDArray:
-            statistics = with_prior(statistics, own.mean(axis=1), precision)
-            return rule.step(Position.at(own), statistics).point
-
+        rank = vectors[0].shape[1]
+        solved, ahead = ([as_table(way) for way in vectors] for _ in range(2))
+        prior = Prior(as_table(solved[0]), *np.float32([[ridge], [0]]).repeat(rank, axis=1))
         for number in rounds:
-            matrix = self.weighted((A, B), max(_COOLING**number, SMOOTH))
-            B = improved(B, matrix.T.quadratic(A))
-            A = improved(A, matrix.quadratic(B))
-        return A, B
+            pace = {"sweeps": SWEEPS, "overshoot": OVERSHOOT}
+            for way in (1, 0):
+                table, smooth = ahead[way], max(COOLING**number, SMOOTH)
+                prior.means[:] = np.einsum("ia->a", table) / len(table)
+                self.ways[way].relax(table, ahead[1 - way], prior, smooth=smooth, **pace)
+                is_last = number == rounds[-1]
+                ahead[way] = linear_extrapolation(table, solved[way], 0 if is_last else MOMENTUM)
+                solved[way] = table
+        return solved[0][:, :rank], solved[1][:, :rank]
 
 
-def random_start(hosts: int, rank: int, rng: np.random.Generator) -> Factors:
-    A, B = rng.random((2, rank, hosts), np.float32) * (2 / rank**0.5)
-    return A, B
+def random_start(hosts: int, rank: int, rng: np.random.Generator) -> Vectors:
+    outgoing, incoming = rng.random((2, hosts, rank), np.float32) * (2 / rank**0.5)
+    return outgoing, incoming
 
 
-def with_prior(statistics: Quadratic, mean: NDArray, precision: NDArray) -> Quadratic:
-    """Add (v - mean) @ precision @ (v - mean) / 2 for each host's vector v."""
-    dtype = statistics.cross.dtype
-    gram = statistics.gram + triangle(precision).astype(dtype)
-    return replace(
-        statistics, gram=gram, cross=statistics.cross + (precision @ mean).astype(dtype)[:, None]
-    )
+def voices(fits: list[Vectors], pairs: Any, symmetric: bool) -> NDArray:
+    """What each fit predicts for the entries of the CSR matrix `pairs`, (entries, voices).
+
+    Where delays are symmetric, a fit's prediction for the way back is a second voice.
+    """
+    fits = fits + [fit[::-1] for fit in fits if symmetric]
+    return np.column_stack([model_at(A.T, B.T, pairs.indptr, pairs.indices) for A, B in fits])

@@ -1,20 +1,18 @@
 """Hiding measured pairs: to choose the ridge, and to measure the error beside a baseline."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.applications.latency.ensemble import predict
-from partwise.applications.latency.model import LATE_ROUNDS, Delays, random_start
+from partwise.applications.latency.model import LATE_ROUNDS, Delays, random_start, stored, voices
 
 HIDDEN = 0.1  # of the measured pairs
 _MOST_HIDDEN = 20_000
 _ENOUGH_HIDDEN = 2500  # to tell ridges apart; a small matrix is split several times to reach it
 _MOST_SPLITS = 10
-_SHARED_ROUNDS = 20
+_SHARED_ROUNDS = 14
 _SAMPLE_HOSTS, _SAMPLE_PER_HOST = 500, 50
 _FIRST_RIDGE, _RIDGE_STEP, _MOST_STEPS = 5.0, 1.6, 8
 
@@ -43,17 +41,18 @@ class Split:
     def __init__(
         self, delays: NDArray, rank: int, symmetric: bool, rng: np.random.Generator
     ) -> None:
-        self.symmetric, self.hidden = symmetric, hide(delays, rng)
-        self.truth = delays[self.hidden]
-        self.shown = Delays(np.where(self.hidden, np.nan, delays))
+        is_hidden, self.symmetric = hide(delays, rng), symmetric
+        self.hidden = stored(np.where(is_hidden, delays, np.nan))
+        self.shown = Delays(stored(np.where(is_hidden, np.nan, delays)))
         # The rounds before the last few hardly depend on the ridge, so all trials share them.
         start = random_start(len(delays), rank, rng)
         self.start = self.shown.fit(start, _FIRST_RIDGE, range(_SHARED_ROUNDS))
 
     def error(self, ridge: float) -> float:
         """A relative error that wild delays cannot decide, and that is steadier than a median."""
-        factors = self.shown.fit(self.start, ridge, LATE_ROUNDS)
-        errors = np.abs(predict(factors, self.symmetric, 0)[self.hidden] / self.truth - 1)
+        fit = self.shown.fit(self.start, ridge, LATE_ROUNDS)
+        predicted = voices([fit], self.hidden, self.symmetric).mean(axis=1)
+        errors = np.abs(predicted / self.hidden.data - 1)
         return float(np.sqrt(errors.clip(max=1)).mean() ** 2)
 
 
@@ -69,8 +68,8 @@ def hide(delays: NDArray, rng: np.random.Generator) -> NDArray:
 
 def median_by_sender(delays: NDArray) -> NDArray:
     """The baseline: each host's median delay to the others."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a host with none
-        medians = np.nanmedian(delays, axis=1)
+    ranked, counts = np.sort(delays), np.isfinite(delays).sum(axis=1)  # NaN sorts last
+    medians = np.take_along_axis(ranked, np.c_[(counts - 1) // 2, counts // 2], 1).mean(axis=1)
     return np.nan_to_num(medians, nan=np.nanmedian(medians))
 
 

@@ -12,13 +12,12 @@ from partwise.applications.recommend.ratings import Ratings, as_id
 from partwise.applications.recommend.reading import read_pairs, read_ratings
 from partwise.errors import InputError
 from partwise.fitting.settings import generator, require_count
-from partwise.models.bayesian.hierarchy import place
-from partwise.models.bayesian.side import SHIFT, Lines
+from partwise.models.ratings import SHIFT, Lines, place, with_ones
 from partwise.selection import RankSurvey
 from partwise.storage import StrPath, read_archive, write_archive
 
 KIND = "recommender"
-FOLD_IN_SWEEPS = 400
+FOLD_IN_SWEEPS = 200
 _BLOCK = 1 << 21
 
 
@@ -181,7 +180,7 @@ class Recommender:
     def _factors(self) -> list[NDArray]:
         """A and B with standardised ratings A.T @ B, each with a last column for the unseen."""
         return [
-            np.insert(np.column_stack([lines.factors, lines.newcomer]), 1 - side, 1, axis=0)
+            with_ones(np.column_stack([lines.factors, lines.newcomer]), side)
             for side, lines in enumerate((self.users, self.items))
         ]
 

@@ -43,7 +43,7 @@ def recommend_page(
 
 def _errors(held_out: HeldOut) -> Iterator[report.Block]:
     yield (
-        f"A shorter trial fit left out {len(held_out.actual):,} ratings, chosen at random. "
+        f"A trial fit left out {len(held_out.actual):,} ratings, chosen at random. "
         "The final model has seen them too."
     )
     if held_out.rmse() >= held_out.rmse("offsets"):
@@ -126,7 +126,7 @@ def _components(model: Recommender, titles: Mapping[str, str]) -> Iterator[repor
 
 
 def _data(model: Recommender) -> report.Block:
-    values, counts = np.unique_counts(model.ratings.values)
+    values, counts = np.unique(model.ratings.values, return_counts=True)
     if len(values) <= 20:
         charts = [report.bars(counts, [f"{value:g}" for value in values], title="Ratings given")]
     else:

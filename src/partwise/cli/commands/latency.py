@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     either("matrix", type=Path, nargs="?", metavar="MATRIX", help="the delays, in any one unit")
     either("--model", type=Path, metavar="FILE", help="the model.npz of an earlier run")
     options.add_rank(
-        parser, required=False, noun="dimensions of a host's vectors (default: up to 40)"
+        parser, required=False, noun="dimensions of a host's vectors (default: up to 48)"
     )
     add(
         "--symmetric",

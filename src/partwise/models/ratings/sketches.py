@@ -1,23 +1,17 @@
-"""Summaries of a CSR matrix whose unstored entries are unknown, for the hierarchical model."""
+"""Summaries of a CSR matrix whose unstored entries are unknown."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data import Matrix, observe
+from partwise.data import observe
 from partwise.data.weights import with_values
 from partwise.starts.svd import leading_triplets
 
 PATTERNS = 40  # singular vectors of which entries exist
 SHRINKAGE = 5  # an offset is estimated as if its line had so many more entries at zero
 START_SPREAD = 0.3
-
-
-def packed(X: Any, unstored: str = "missing") -> Matrix:
-    """X for the engine's products, in its own units."""
-    return replace(observe(X, unstored=unstored, allow_negative=True), scale=1.0).pack(np.float32)
 
 
 def shrunken_offsets(X: Any) -> list[NDArray]:
@@ -50,10 +44,10 @@ def entry_patterns(X: Any, rng: np.random.Generator) -> list[NDArray]:
 
 
 def described(X: Any, patterns: NDArray, fewest: NDArray) -> NDArray:
-    """(patterns + 2, n): a constant, how many entries each row has, and which."""
+    """(n, patterns + 2): a constant, how many entries each row has, and which."""
     activity = np.log1p(np.maximum(np.diff(X.indptr), fewest))
-    which = (_existence(X) @ patterns.T).T
-    return np.ascontiguousarray(np.vstack([np.ones(X.shape[0]), activity, which]), np.float32)
+    columns = np.ones((X.shape[0], 1)), activity[:, None], _existence(X) @ patterns.T
+    return np.hstack(columns, dtype=np.float32)
 
 
 def _existence(X: Any) -> Any:
@@ -63,5 +57,6 @@ def _existence(X: Any) -> Any:
 
 
 def _singular_vectors(X: Any, count: int, rng: np.random.Generator) -> list[NDArray]:
-    vectors = leading_triplets(packed(X, "zero"), min(count, *X.shape), rng)
+    matrix = observe(X, allow_negative=True).pack(np.float32)
+    vectors = leading_triplets(matrix, min(count, *X.shape), rng)
     return [V / (np.linalg.norm(V, axis=1, keepdims=True) + 1e-30) for V in vectors]
