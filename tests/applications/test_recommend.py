@@ -83,7 +83,9 @@ def test_newcomers_fold_into_a_saved_model_almost_as_well_as_by_a_refit(
     folded = saved.fold_in(known[is_new])
     assert rmse(folded, test[tests_new]) < 1.15 * rmse(model, test[tests_new])
     assert rmse(saved, test[tests_new]) > 2 * rmse(folded, test[tests_new])
-    np.testing.assert_array_equal(folded.predict(test[~tests_new]), saved.predict(test[~tests_new]))
+    # A new rating beyond the old range widens the limits.
+    unmoved = np.clip(folded.predict(test[~tests_new]), *saved.limits)
+    np.testing.assert_array_equal(unmoved, saved.predict(test[~tests_new]))
 
 
 def test_folding_in_replaces_old_ratings_and_links_newcomers(model, split):

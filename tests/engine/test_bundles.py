@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.optimize import lsq_linear
 
 from partwise.solvers.bundles import LONG, Bundles, Noise, Prior, as_table
@@ -47,15 +47,14 @@ def test_robust_steps_find_the_weighted_median():
 
 
 @pytest.mark.parametrize("length", [3, LONG + 1])
-def test_noisy_steps_sample_the_truncated_posterior(length):
+def test_noisy_steps_sample_the_posterior(length):
     rows, noise = Bundles(sparse.csr_array(np.ones((400, length)))), Noise(np.random.default_rng(0))
     own, other = as_table(np.ones((400, 1))), as_table(np.ones((length, 1)))
     centre, spread = length / (length + 1), (length + 1) ** -0.5
-    cut = prior(np.zeros((400, 1)), [1], [centre - spread / 2])
+    standard = prior(np.zeros((400, 1)), [1], [-np.inf])
     draws = []
     for _ in range(80):
-        rows.relax(own, other, cut, sweeps=1, overshoot=0.6, noise=noise)
+        rows.relax(own, other, standard, sweeps=1, overshoot=0.6, noise=noise)
         draws.append((own[:, 0] - centre) / spread)
-    expected = stats.truncnorm(-0.5, np.inf)
-    assert np.mean(draws[20:]) == pytest.approx(expected.mean(), abs=0.03)
-    assert np.std(draws[20:]) == pytest.approx(expected.std(), abs=0.03)
+    assert np.mean(draws[20:]) == pytest.approx(0, abs=0.03)
+    assert np.std(draws[20:]) == pytest.approx(1, abs=0.03)

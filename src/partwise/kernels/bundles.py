@@ -137,11 +137,10 @@ def relaxed_step(
 ) -> Numbers:
     """A step to the minimum at `centre`, and the share `overshoot` beyond it.
 
-    With `noise` drawn from a normal distribution this is Adler's over-relaxed Gibbs step. It is
-    reversible, so refusing a step across the floor gives the truncated distribution exactly.
+    With normal `noise` this is Adler's over-relaxed Gibbs step. Draws are clipped at the floor:
+    refusing them would be exact, but holds a line that is far from its minimum there for ever.
     """
-    new = centre + overshoot * (centre - old) + (1 - overshoot * overshoot) ** 0.5 * noise
-    return where(noise == 0, maximum(new, floor), where(new > floor, new, old))
+    return maximum(centre + overshoot * (centre - old) + (1 - overshoot**2) ** 0.5 * noise, floor)
 
 
 @kernel

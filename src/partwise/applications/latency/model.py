@@ -46,13 +46,15 @@ class Delays:
         solved, ahead = ([as_table(way) for way in vectors] for _ in range(2))
         prior = Prior(as_table(solved[0]), *np.float32([[ridge], [0]]).repeat(rank, axis=1))
         for number in rounds:
-            pace = {"sweeps": SWEEPS, "overshoot": OVERSHOOT}
+            smooth = max(COOLING**number, SMOOTH)
+            momentum = 0 if number == rounds[-1] else MOMENTUM
             for way in (1, 0):
-                table, smooth = ahead[way], max(COOLING**number, SMOOTH)
+                table, other = ahead[way], ahead[1 - way]
                 prior.means[:] = np.einsum("ia->a", table) / len(table)
-                self.ways[way].relax(table, ahead[1 - way], prior, smooth=smooth, **pace)
-                is_last = number == rounds[-1]
-                ahead[way] = linear_extrapolation(table, solved[way], 0 if is_last else MOMENTUM)
+                self.ways[way].relax(
+                    table, other, prior, sweeps=SWEEPS, overshoot=OVERSHOOT, smooth=smooth
+                )
+                ahead[way] = linear_extrapolation(table, solved[way], momentum)
                 solved[way] = table
         return solved[0][:, :rank], solved[1][:, :rank]
 
