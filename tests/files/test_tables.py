@@ -16,9 +16,11 @@ from numpy.testing import assert_array_equal
 
 from partwise.errors import InputError
 from partwise.files import ReadWarning, read, read_table, read_text, write_matrix
-from partwise.files.tables import delimited
+from partwise.files.tables import body, delimited
 
-pytestmark = pytest.mark.filterwarnings("error::partwise.files.ReadWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::partwise.files.ReadWarning", "ignore:Text that is not UTF-8"
+)
 
 CLEAN = "sample,Na,Größe\n007,1.5,1200.5\nNA,2,\n1-Mar,0.25,3\n"
 VALUES = [[1.5, 1200.5], [2, np.nan], [0.25, 3]]
@@ -63,6 +65,7 @@ SAME = {
     "no final line end": CLEAN.strip(),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "title": "Survey of 2020\n\n" + CLEAN,
@@ -118,10 +121,25 @@ def test_a_lone_western_sign_is_not_taken_for_another_script(saved, name, rows):
         ("똠방각하는 오늘 아침 서울에서 친구를 만나 함께 밥을 먹었습니다.", "cp949"),
         ("今日は天気がとても良いので、友達と一緒に公園へ散歩に行きました。", "cp932"),
         ("今天的天气很好所以我们一起去了公园，在那里看到了很多人。", "gb18030"),  # noqa: RUF001
+        ("Wczoraj w Łodzi spadł śnieg i zamknięto główną drogę.", "cp1250"),
+        ("Χθες στην Αθήνα έβρεξε πολύ.", "cp1253"),
+        ("Samples were held at 25°C with 5 µg of zinc.", "cp1252"),
     ],
 )
 def test_prose_is_detected_among_more_code_pages(saved, text, encoding):
     assert read_text(saved(text.encode(encoding))) == text
+
+
+def test_a_guess_at_a_code_page_is_named(saved):
+    path = saved("s,a\nцена,1\nb,2\n".encode("cp1251"))  # noqa: RUF001
+    with pytest.warns(ReadWarning, match="not UTF-8 was read as .*--encoding"):
+        assert_array_equal(read(path).values, [[1], [2]])
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_utf8_that_first_shows_far_down(saved, line_end):
+    text = "s,a\n" + f"{'x' * 300},1\n" * 1000 + "Köln,2\n"
+    assert read(saved(text.replace("\n", line_end))).row_labels[-1] == "Köln"
 
 
 @pytest.mark.parametrize("header", ["From;To;Weight\n", ""])
@@ -262,19 +280,35 @@ def test_a_surprise_far_below_the_top(saved, last, outcome):
 
 
 @pytest.mark.parametrize(
-    "form",
-    [{}, {"sep": ";", "decimal": ","}, {"encoding": "utf-16"}, {"sep": "\t", "na_rep": "NA"}],
+    "save",
+    [
+        lambda text: text.encode(),
+        lambda text: text.translate(str.maketrans(",.", ";,")).encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace(",", "\t").replace("NA", "").encode(),
+        lambda text: text.replace(",", "   ").replace("\r\n", " \n  ").strip().encode(),
+        lambda text: "".join(f",{line},\n" for line in text.splitlines()).encode(),
+    ],
 )
-def test_a_large_regular_file_is_not_read_cell_by_cell(tmp_path, monkeypatch, form):
+def test_a_large_regular_file_is_not_read_cell_by_cell(tmp_path, monkeypatch, save):
     frame = pd.DataFrame(np.random.default_rng(0).random((8000, 10))).add_prefix("c")
     frame[frame < 0.1] = np.nan
-    frame.to_csv(tmp_path / "large [1].csv", lineterminator="\r\n", **form)
+    text = frame.to_csv(lineterminator="\r\n", na_rep="NA", index_label="id")
+    (tmp_path / "large [1].csv").write_bytes(save(text))
     monkeypatch.delattr(delimited, "table_to_matrix")
+    monkeypatch.delattr(body.Body, "_cell_by_cell")
     assert_array_equal(read(tmp_path / "large [1].csv").values, frame)
+
+
+def test_a_column_that_starts_far_below_the_top(saved):
+    values = read(saved(",0.5,2,7\n" * 1000 + "3,4,5,1\n")).values
+    assert_array_equal(values[-2:], [[np.nan, 0.5, 2, 7], [3, 4, 5, 1]])
 
 
 def test_a_thousands_point_far_below_the_top(saved):
     assert read(saved("s;a;b\n" + "x.y;0,5;2\n" * 1000 + "z;1.200;3\n")).values[-1, 0] == 1200
+    with pytest.raises(InputError, match=r"line 1002.*'1.200' may have"):
+        read(saved("s;a;b\n" + "x.y;5;2\n" * 1000 + "z;1.200;3\n"))
 
 
 def test_long_table(saved):

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import math
 import warnings
@@ -17,10 +18,11 @@ from partwise.storage import StrPath
 
 COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # The encodings to detect among. Prose shows which it has. A few labels over numbers do not: in
-# cp949, cp932 and gb18030 the bytes of a Western °C or µg are letters too, but not in EUC-KR.
-_UNICODE = ["ascii", "utf_8", "utf_16", "utf_32"]
+# most code pages the bytes of a Western °C or µg are letters too, but not in EUC-KR.
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 OF_LABELS = [*_UNICODE, "cp1252", "euc_kr"]
-OF_PROSE = [*_UNICODE, "cp1252", "cp1251", "cp949", "cp932", "gb18030"]
+OF_PROSE = [*_UNICODE, *(f"cp125{page}" for page in range(7)), "cp874"]
+OF_PROSE += ["cp932", "cp949", "gb18030", "big5"]
 
 
 class ReadWarning(UserWarning):
@@ -31,9 +33,13 @@ def note(message: str) -> None:
     warnings.warn(message, ReadWarning, stacklevel=2)
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in COMPRESSIONS
+
+
 def suffix_of(path: Path) -> str:
     """The extension in lower case, looking through that of a compression."""
-    inner = Path(path.stem) if path.suffix.lower() in COMPRESSIONS else path
+    inner = Path(path.stem) if is_compressed(path) else path
     return inner.suffix.lower()
 
 
@@ -49,21 +55,22 @@ def read_text(path: StrPath, *, encoding: str | None = None, among: list[str] = 
 
 
 def decode(data: bytes, path: StrPath, encoding: str | None, among: list[str] = OF_LABELS) -> str:
-    try:
-        text = data.decode(encoding) if encoding else _detect(data, among)
-    except (UnicodeDecodeError, LookupError) as error:
-        raise InputError(f"cannot read {path} as {encoding}: {error}") from error
-    if text is None:
+    """The bytes of the file `path` as text, with every line ending as a line feed."""
+    encoding = encoding or encoding_of(data, path, among)
+    with reading(path, encoding):
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
+
+
+def encoding_of(data: bytes, path: StrPath, among: list[str] = OF_LABELS) -> str:
+    """The likeliest encoding. Unicode is certain, but a code page is a guess, so it is named."""
+    from chardet import detect
+
+    found = detect(data, include_encodings=among, max_bytes=len(data) + 1, compat_names=False)
+    if (encoding := found["encoding"]) is None:
         raise InputError(f"{path} is not text in a usual encoding; if it is text, give --encoding")
-    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _detect(data: bytes, among: list[str]) -> object | None:
-    from charset_normalizer import from_bytes
-
-    # The library ranks readings by likeness to prose, which can put valid UTF-8 labels second.
-    readings = from_bytes(data, cp_isolation=among, threshold=2)
-    return min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
+    if encoding not in _UNICODE:
+        note(f"Text that is not UTF-8 was read as {encoding}; if it looks wrong, give --encoding.")
+    return encoding
 
 
 @contextmanager
@@ -86,7 +93,7 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional library, or say which extra brings what `purpose` needs."""
     try:
         return import_module(module)
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise InputError(f"{purpose} needs {module}: pip install 'partwise[{extra}]'") from error
 
 

@@ -107,6 +107,7 @@ def find_table(rows: Rows, options: Options) -> Table:
         0 if header is None else int(rows.lines[filled[header]]),
         rows.separator,
         options.decimal,
+        (int(first), int(width - 1 - last)),
     )
 
 

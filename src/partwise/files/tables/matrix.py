@@ -20,15 +20,18 @@ def table_to_matrix(table: Table, options: Options) -> Labelled:
     if options.long:
         return _from_long(table, options)
     table, roles = assign_roles(table, options)
-    if options.labels is None and looks_long(table, roles):
+    if is_long(table, roles, options):
         note(f"{table.source} was read as row, column, value; entries that it omits are zero")
         return _from_long(table, options)
     labels = [table.text(column) for column in roles.labels]
     return assemble(table, roles, table.matrix(roles.values, options.missing), labels)
 
 
-def looks_long(table: Table, roles: Roles) -> bool:
-    if table.width != 3:
+def is_long(table: Table, roles: Roles, options: Options) -> bool:
+    """Whether each line is one entry of a matrix: its row, its column and its value."""
+    if options.long:
+        return True
+    if table.width != 3 or options.labels is not None:
         return False
     named = [name.lower() for name in table.names or []][:2] in _LONG_HEADERS
     return named or roles.values == [2]

@@ -11,7 +11,7 @@ from partwise.data.labelled import Labelled
 from partwise.errors import InputError
 from partwise.files.options import Options
 from partwise.files.tables.cells import as_labels
-from partwise.files.tables.matrix import assemble, looks_long, table_to_matrix
+from partwise.files.tables.matrix import assemble, is_long, table_to_matrix
 from partwise.files.tables.roles import assign_roles
 from partwise.files.tables.table import Table, row_by_row, sample_size
 
@@ -28,7 +28,7 @@ def read_parquet(path: Path, options: Options) -> Labelled:
     top, roles = assign_roles(top, options)
     values = frame[:, roles.values]
     typed = all(dtype.is_numeric() for dtype in values.dtypes)
-    if options.long or looks_long(top, roles) or not typed:
+    if is_long(top, roles, options) or not typed:
         return table_to_matrix(as_table(frame, path, options), options)
     dtype = pl.Float32 if set(values.dtypes) == {pl.Float32} else pl.Float64
     labels = [as_labels(frame[:, column].cast(pl.String)) for column in roles.labels]

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -57,25 +57,27 @@ class Rows:
         return pl.concat([self.cells, pl.Series([""])]).gather(indices.ravel())
 
 
-def split_text(
-    text: str, source: str, *, separator: str | None = None, decimal: str | None = None
-) -> Rows:
-    """Split delimited text, whatever its separator."""
+def split_text(text: str, source: str, *, decimal: str | None = None) -> Rows:
+    """Split a file's text below its opening comments, whatever its separator."""
     comments = _LEADING_COMMENTS.match(text)[0]  # type: ignore[index]
     declared = re.search(r'^"?sep=(.)', comments, re.MULTILINE)
     body = text[len(comments) :]
-    separator = separator or (declared[1] if declared else _find_separator(body, decimal))
-    first_line = comments.count("\n") + 1
-    if '"' in body:
-        cells, lengths, lines = _split_quoted(body, separator, source, first_line)
-    else:
-        cells, lengths = _split_plain(body, separator)
-        lines = first_line + np.arange(len(lengths))
+    separator = declared[1] if declared else _find_separator(body, decimal)
+    rows = split_lines(body, source, separator, first_line=comments.count("\n") + 1)
     last_comment = comments.rstrip().rpartition("\n")[2]
-    header: list[str] = (
-        next(_reader(last_comment[1:], separator), []) if last_comment[:1] == "#" else []
-    )
-    return Rows(source, cells.str.strip_chars(), lengths, lines, separator, header)
+    if not last_comment.startswith("#"):
+        return rows
+    return replace(rows, commented_header=next(_reader(last_comment[1:], separator), []))
+
+
+def split_lines(text: str, source: str, separator: str, *, first_line: int) -> Rows:
+    """Split some lines of a file whose separator is known."""
+    if '"' in text:
+        cells, lengths, lines = _split_quoted(text, separator, source, first_line)
+    else:
+        cells, lengths = _split_plain(text, separator)
+        lines = first_line + np.arange(len(lengths))
+    return Rows(source, cells.str.strip_chars(), lengths, lines, separator)
 
 
 def _split_plain(text: str, separator: str) -> tuple[pl.Series, np.ndarray]:

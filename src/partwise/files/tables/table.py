@@ -1,5 +1,6 @@
 """A rectangle of text cells under an optional header."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,10 @@ Column = str | int
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as typed, row after row. A column is chosen by its name or its position from 0."""
+    """Cells as typed, row after row. A column is chosen by its name or its position from 0.
+
+    `margins` counts the empty columns that the file has to the table's left and to its right.
+    """
 
     source: str
     cells: pl.Series
@@ -24,6 +28,7 @@ class Table:
     header_line: int = 0
     separator: str | None = None
     decimal: str | None = None
+    margins: tuple[int, int] = (0, 0)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -45,6 +50,11 @@ class Table:
 
     def column(self, column: Column) -> pl.Series:
         return self.cells.gather_every(self.width, self.index(column))
+
+    def cells_of(self, columns: list[int]) -> pl.Series:
+        """The cells of some columns, row after row."""
+        chosen = np.isin(np.arange(self.width), columns)
+        return self.cells.filter(pl.Series(np.tile(chosen, len(self))))
 
     def text(self, column: Column) -> list[str]:
         """The column's cells; an empty one is ""."""
@@ -69,10 +79,9 @@ class Table:
 
     def matrix(self, columns: list[int], missing: Missing = None) -> np.ndarray:
         """Several columns as numbers, (rows, columns), all with one decimal mark."""
-        chosen = np.isin(np.arange(self.width), columns)
         values = as_numbers(
-            self.cells.filter(pl.Series(np.tile(chosen, len(self)))),
-            lambda index: self.place(index // len(columns), columns[index % len(columns)]),
+            self.cells_of(columns),
+            self.place_among(columns),
             missing=missing,
             decimal=self.decimal,
             semicolons=self.separator == ";",
@@ -83,6 +92,10 @@ class Table:
         """Where a row or a cell is in the file, for messages."""
         where = f"{self.source}, {'line' if self.separator else 'row'} {self.lines[row]}"
         return where if column is None else f"{where}, {self.describe(column)}"
+
+    def place_among(self, columns: list[int]) -> Callable[[int], str]:
+        """`place`, by a position in `cells_of(columns)`."""
+        return lambda index: self.place(index // len(columns), columns[index % len(columns)])
 
     def describe(self, column: int) -> str:
         named = self.names and self.names[column]

@@ -1,112 +1,32 @@
 """Blocks from delimited text and Parquet. As in a whole read, the top rows decide the layout."""
 
-import io
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from partwise.files.options import Options
-from partwise.files.source import decode, open_bytes
 from partwise.files.tables import delimited, parquet
 from partwise.files.tables.cells import as_labels
-from partwise.files.tables.layout import check_lengths, without_comments
-from partwise.files.tables.matrix import assemble, looks_long
+from partwise.files.tables.lines import open_lines
+from partwise.files.tables.matrix import assemble, is_long
 from partwise.files.tables.roles import Roles, assign_roles
-from partwise.files.tables.rows import split_text
 from partwise.files.tables.table import Table, sample_size
 from partwise.scale.blocks import ENTRY_BYTES, Blocks
 from partwise.scale.memory import block_bytes
 from partwise.scale.reading.arrays import Found
 
-Body = tuple[np.ndarray, list[list[str]]]  # values, and columns of labels
-
-_LEAST_TEXT = 1 << 16  # characters; below this, calls cost more than parsing
 _TEXT_GROWTH = 4  # a digit and its separator become a double
-_CELL_GROWTH = 8  # and by this much again, when they are read cell by cell
 
 
 def text_blocks(path: Path, options: Options, limit: int) -> Found:
-    if options.long:
-        return None
-    with open_bytes(path) as file:
-        is_wide = file.peek(2).startswith((BOM_UTF16_LE, BOM_UTF16_BE))
-        known = options.encoding or ("utf-16" if is_wide else None)
-        # Latin-1 passes bytes through, to be decoded once they are cut into lines.
-        stream = io.TextIOWrapper(file, known or "latin-1")
-        head = _closed(delimited.first_lines(stream), stream, limit)  # type: ignore[arg-type]
-
-        def decoded(lines: list[str]) -> str:
-            text = "".join(lines)
-            if known or text.isascii():
-                return text.removeprefix("\ufeff")
-            return decode(text.encode("latin-1"), path, None)
-
-        table, roles = delimited.read_top(decoded(head), path, options)
-        if looks_long(table, roles) and options.labels is None:
+    with open_lines(path, options.encoding) as lines:
+        if not (body := delimited.find_body(lines, options)):
             return None
-        size = block_bytes(limit) // _TEXT_GROWTH
-        runs = chain([head[table.lines[0] - 1 :]], _runs(stream, size))
-        labels: list[list[str]] = [[] for _ in roles.labels]
-
-        def parts() -> Iterator[np.ndarray]:
-            for values, texts in _bodies(map(decoded, runs), table, roles, options, size):
-                for column, more in zip(labels, texts, strict=True):
-                    column += more
-                yield values
-
-        blocks = Blocks.keep(parts(), limit)
-    return _labelled(blocks, table, roles, labels), False
-
-
-def _runs(stream: io.TextIOWrapper, size: int) -> Iterator[list[str]]:
-    while lines := stream.readlines(size):
-        yield _closed(lines, stream, size)
-
-
-def _closed(lines: list, rest: Iterator[str], size: int) -> list[str]:
-    """The lines, and more if they end inside quotation marks that are soon closed."""
-    is_open = sum(line.count('"') for line in lines) % 2
-    while is_open and size > 0 and (line := next(rest, "")):
-        lines.append(line)
-        is_open, size = (is_open + line.count('"')) % 2, size - len(line)
-    return lines
-
-
-def _bodies(
-    texts: Iterable[str], table: Table, roles: Roles, options: Options, size: int
-) -> Iterator[Body]:
-    above, margin = int(table.lines[0]) - 1, None
-    for text in texts:
-        if margin is None:  # empty columns to the left of the table
-            cells = split_text(text[: size + 1], table.source, separator=table.separator).cells
-            margin = int((cells != "").arg_true()[0] - (table.cells != "").arg_true()[0])
-        if not margin and (body := delimited.read_body(text.encode(), [], table, roles, options)):
-            yield body
-            above += text.count("\n")
-            continue
-        for piece in map("".join, _runs(io.StringIO(text), max(size // _CELL_GROWTH, _LEAST_TEXT))):  # type: ignore[arg-type]
-            yield from _cell_by_cell(piece, above, margin, table, roles, options)
-            above += piece.count("\n")
-
-
-def _cell_by_cell(
-    text: str, above: int, margin: int, top: Table, roles: Roles, options: Options
-) -> Iterator[Body]:
-    """Cope with irregular lines, or name the place."""
-    rows = split_text(text, top.source, separator=top.separator)
-    rows, width = replace(rows, lines=rows.lines + above), margin + top.width
-    if not len(body := without_comments(rows, rows.filled(), width)):
-        return
-    check_lengths(rows, body, width, shortest=width)
-    is_shown = options.decimal or top.cells.str.contains(rf"\d[{top.decimal}]\d").any()
-    cells, decimal = rows.padded(body, margin, width), top.decimal if is_shown else None
-    table = replace(top, cells=cells, lines=rows.lines[body], decimal=decimal)
-    yield table.matrix(roles.values, options.missing), list(map(table.text, roles.labels))
+        blocks = Blocks.keep(body.values(block_bytes(limit) // _TEXT_GROWTH), limit)
+    return _labelled(blocks, body.top, body.roles, body.labels), False
 
 
 def parquet_blocks(path: Path, options: Options, limit: int) -> Found:
@@ -127,7 +47,7 @@ def parquet_blocks(path: Path, options: Options, limit: int) -> Found:
     options = replace(options, labels=indices) if options.labels is None and indices else options
     table, roles = assign_roles(parquet.as_table(head, path, options), options)
     types = set(head[:, roles.values].dtypes)
-    if looks_long(table, roles) or not all(each.is_numeric() for each in types):
+    if is_long(table, roles, options) or not all(each.is_numeric() for each in types):
         return None
     dtype = pl.Float32 if types == {pl.Float32} else pl.Float64
     columns = strips([names[column] for column in roles.values], count)
