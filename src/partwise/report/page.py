@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Self
 
-from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from partwise import __version__
-from partwise.report.text import Block, join
+from partwise.report.text import Block, join, tag
+
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
 class Page:
@@ -29,15 +30,23 @@ class Page:
         return self
 
     def html(self) -> str:
-        templates = Environment(loader=PackageLoader("partwise.report"), autoescape=True)
-        return templates.get_template("page.html").render(
-            title=self.title,
-            subtitle=self.subtitle,
-            opening=join(self._opening),
-            sections=self._sections,
+        links, sections = [], []
+        for number, (heading, body) in enumerate(self._sections, 1):
+            links.append(tag("a", heading, href=f"#section-{number}"))
+            sections.append(tag("section", tag("h2", heading) + body, id=f"section-{number}"))
+        page = _template("page.html").format(
+            name=": ".join(filter(None, [self.title, self.subtitle])),
+            style=_template("page.css"),
+            header=join([tag("h1", self.title), self.subtitle, tag("nav", join(links))]),
+            main=join([*self._opening, *sections]),
             version=__version__,
         )
+        return str(page)
 
     def save(self, path: str | Path) -> None:
         # A file name that is not valid Unicode must not cost the user the report.
         Path(path).write_text(self.html(), encoding="utf-8", errors="backslashreplace")
+
+
+def _template(name: str) -> Markup:
+    return Markup((_TEMPLATES / name).read_text("utf-8"))

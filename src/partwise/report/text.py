@@ -8,7 +8,7 @@ from typing import Protocol
 from unicodedata import east_asian_width
 
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 
 class HasMarkup(Protocol):
@@ -50,14 +50,16 @@ def text_width(text: str) -> float:
 
 def tag(name: str, content: object = "", **attributes: object) -> Markup:
     """An element, with content and attributes escaped. `text_anchor` is written `text-anchor`."""
-    written = Markup().join(
-        Markup(' {}="{}"').format(
-            key.rstrip("_").replace("_", "-"), f"{value:.1f}" if isinstance(value, float) else value
-        )
+    written = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{_attribute(value)}"'
         for key, value in attributes.items()
         if value is not None
     )
-    return Markup("<{0}{1}>{2}</{0}>").format(name, written, content)
+    return Markup(f"<{name}{written}>{escape(content)}</{name}>")
+
+
+def _attribute(value: object) -> str:
+    return f"{value:.1f}" if isinstance(value, float) else escape(value)
 
 
 def join(blocks: Iterable[Block]) -> Markup:
