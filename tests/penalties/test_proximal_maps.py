@@ -44,7 +44,7 @@ def test_unimodal_is_the_best_of_all_peaks():
 def test_weighted_simplex_matches_a_root_finder():
     for v, d, total in problems():
         shift = brentq(lambda t, v=v, d=d, s=total: (v - t / d).clip(0).sum() - s, -1e6, 1e6)
-        found = proximal.simplex(v[None], d[None], total)[0]
+        found = proximal.simplex(v[:, None], d[:, None], total)[:, 0]
         np.testing.assert_allclose(found, (v - shift / d).clip(0), atol=1e-8)
 
 

@@ -15,7 +15,8 @@ from partwise.fitting.problem import Problem
 from partwise.losses import Beta
 from partwise.penalties import describe, support
 from partwise.penalties.kinds import ElasticNet, Fixed, Graded, Penalty, Ridge, SumToOne, Yardstick
-from partwise.penalties.terms import Terms
+from partwise.penalties.terms import Terms, norms
+from partwise.solvers.loop import has_stalled
 from partwise.solvers.penalised import Penalised, Side
 from partwise.solvers.proximal import ProximalDescent, ProximalMultiplicative, SimplexDescent
 from partwise.solvers.rules import Updater
@@ -23,7 +24,9 @@ from partwise.starts import feasible
 from partwise.starts.named import Factors
 
 NAMES = "W", "H"
-WARM_UP = 20  # plain iterations: a penalty can kill a component that has not yet found its part
+# Plain iterations come first, until two gain less than this share: a penalty can kill a component
+# that has not yet found its part.
+MOST_WARM_UP, WARM = 20, 0.01
 
 
 @dataclass(eq=False)
@@ -51,8 +54,10 @@ class PenalisedProblem(Problem):
         if self._held_side is not None and self._held_norms is not None:
             side = 1 - self._held_side
             terms[side] = calibration.at_held_norms(terms[side], self._held_norms, self._is_loose)
+        rules = self._rule(matrix, 0, terms), self._rule(matrix, 1, terms)
+        if not any(each.has_cost for each in terms):
+            return rules
         (A, B), is_mu = map(Side, terms), self.plan.rule == "mu"
-        rules = [self._rule(matrix, side, terms) for side in (0, 1)]
         return Penalised(rules[0], A, B, is_mu), Penalised(rules[1], B, A, is_mu)
 
     def finished(self, A: NDArray, B: NDArray) -> tuple[NDArray, NDArray]:
@@ -60,13 +65,13 @@ class PenalisedProblem(Problem):
         if (side := self._summed_side) is not None:
             gains = feasible.gains((A, B)[side], self._terms[side])
         elif (side := self._held_side) is not None and self._held_norms is not None:
-            norms = _norms((A, B)[side])
-            np.divide(self._held_norms, norms, out=gains, where=self._is_loose & (norms > 0))
+            sizes = norms((A, B)[side])
+            np.divide(self._held_norms, sizes, out=gains, where=self._is_loose & (sizes > 0))
         elif not self.given.count and self._is_loose.all() and not self._has(ElasticNet):
             return super().finished(A, B)
         A, B = _shifted((A.astype(float), B.astype(float)), side or 0, gains)
         if not (self.given.count or self._has(ElasticNet) or self._has(Fixed)):
-            order = np.argsort(-_norms(A) * _norms(B), kind="stable")
+            order = np.argsort(-norms(A) * norms(B), kind="stable")
             A, B = A[order], B[order]
         W, H = (self._unpacked(factor, side) for side, factor in enumerate((A, B)))
         return W.T, H
@@ -86,7 +91,7 @@ class PenalisedProblem(Problem):
         if not self._terms[1].is_relative:
             return {}
         A, B = self._sides
-        sizes, costs = _norms(W.T), self._terms[1].measure(H.astype(float) / B.unit)
+        sizes, costs = norms(W.T), self._terms[1].measure(H.astype(float) / B.unit)
         pull = (costs.linear + 2 * costs.quadratic * sizes / A.unit) * self.observed.loss_unit
         return {"ridge_W": np.divide(pull / A.unit, sizes, out=np.zeros(len(H)), where=sizes > 0)}
 
@@ -96,9 +101,9 @@ class PenalisedProblem(Problem):
         shape = len(is_free), matrix.shape[side]
         if self.plan.rule == "cd":
             descent = ProximalDescent if own.sample_sum is None else SimplexDescent
-            return rule if own.separable else descent(own, is_free, shape)
+            return rule if own.separable else descent(rule, own, shape)
         if not own.separable:
-            return ProximalMultiplicative(own, is_free, shape, matrix.loss.exponent)
+            return ProximalMultiplicative(replace(rule, exponent=matrix.loss.exponent), own, shape)
         has_ridge = np.any(own.l2) or np.any(own.plain_l2) or terms[1 - side].is_relative
         if has_ridge and not self.plan.accelerated and isinstance(matrix.loss, Beta):
             # A ridge bends the objective more than the loss alone, so descent needs a lower power.
@@ -108,10 +113,9 @@ class PenalisedProblem(Problem):
     def _start(self, name: str, rng: np.random.Generator) -> Factors:
         factors, terms = super()._start(name, rng), self._solved_terms
         if self._held_side is not None and self._held_norms is None:
-            self._held_norms = _norms(factors[self._held_side])  # the same for every restart
-        if not self.given.count and not all(
-            isinstance(p, ElasticNet) for p in sum(self.penalties, ())
-        ):
+            self._held_norms = norms(factors[self._held_side])  # the same for every restart
+        only_nets = all(isinstance(each, ElasticNet) for each in sum(self.penalties, ()))
+        if not (self.given.count or only_nets):
             factors = self._warmed(factors)
         if not self.given.count and self._has(Fixed):
             order = feasible.order_for_fixed(factors, terms)
@@ -130,8 +134,9 @@ class PenalisedProblem(Problem):
         plain = Problem(self.observed, self.settings, self.given, self.plan)
         plain._matrix = self._matrix
         solver = plain.solver(self._in_order(factors), self.plan.precisions[0])
-        for _ in range(WARM_UP):
-            solver.step()
+        history: list[float] = []
+        while len(history) < MOST_WARM_UP and not has_stalled(history, WARM, window=2):
+            history.append(solver.step())
         return self._in_order((solver.best.rows.A, solver.best.columns.point))
 
     def _challengers(self) -> list[str]:
@@ -230,10 +235,6 @@ def _size_set_by(penalty: Penalty) -> float:
     if isinstance(penalty, Fixed):
         return float(np.fmax.reduce(penalty.values, axis=None, initial=0))
     return float(isinstance(penalty, SumToOne))
-
-
-def _norms(factor: NDArray) -> NDArray:
-    return np.sqrt(np.einsum("ai,ai->a", factor, factor, dtype=float))
 
 
 def _shifted(factors: Factors, side: int, gains: NDArray) -> Factors:

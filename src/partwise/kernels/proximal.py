@@ -1,7 +1,7 @@
 """Proximal maps: each finds the x that minimises sum(d * (x - v)**2) / 2 and one more term.
 
-All take float64 arrays of shape (lines, length), treat each line by itself, and return a new
-array. The weights d are positive.
+All take float64 arrays of shape (lines, length), and return a new array. All but `simplex` treat
+each line by itself. The weights d are positive.
 """
 
 import numpy as np
@@ -9,32 +9,36 @@ import numpy as np
 from partwise.kernels.jit import inlined, kernel
 
 MOST_SWEEPS = 200
-
-
-@inlined
-def simplex_shift(v: np.ndarray, d: np.ndarray, total: float) -> float:
-    """The t for which max(v - t / d, 0) sums to `total` (Michelot's method)."""
-    shift, count = -np.inf, len(v) + 1
-    while True:
-        kept, mass, give = 0, 0.0, 0.0
-        for i in range(len(v)):
-            if v[i] * d[i] > shift:
-                kept += 1
-                mass += v[i]
-                give += 1.0 / d[i]
-        if kept >= count or kept == 0:
-            return shift
-        shift, count = (mass - total) / give, kept
+PANEL = 256  # columns at a time, so that inner loops run across them in vectors
 
 
 @kernel
 def simplex(v: np.ndarray, d: np.ndarray, total: float) -> np.ndarray:
-    """Subject to x >= 0 and sum(x) == total."""
+    """Subject to x >= 0, and to each *column* summing to `total`.
+
+    x is max(v - shift / d, 0). Each shift rises as entries drop out, until none does (Michelot).
+    """
     x = np.empty_like(v)
-    for line in range(len(v)):
-        shift = simplex_shift(v[line], d[line], total)
-        for i in range(v.shape[1]):
-            x[line, i] = max(v[line, i] - shift / d[line, i], 0.0)
+    shift, mass, give = np.empty(PANEL), np.empty(PANEL), np.empty(PANEL)
+    for first in range(0, v.shape[1], PANEL):
+        width = min(PANEL, v.shape[1] - first)
+        columns, rose = slice(first, first + width), 1
+        shift[:] = -np.inf
+        while rose:
+            mass[:], give[:], rose = -total, 0.0, 0
+            for line in range(len(v)):
+                values, weights = v[line, columns], d[line, columns]
+                for i in range(width):
+                    is_kept = values[i] * weights[i] > shift[i]
+                    mass[i] += is_kept * values[i]
+                    give[i] += is_kept / weights[i]
+            for i in range(width):
+                rose += mass[i] / give[i] > shift[i]
+                shift[i] = max(shift[i], mass[i] / give[i])
+        for line in range(len(v)):
+            values, weights, out = v[line, columns], d[line, columns], x[line, columns]
+            for i in range(width):
+                out[i] = max(values[i] - shift[i] / weights[i], 0.0)
     return x
 
 
@@ -111,7 +115,7 @@ def _unroll(x: np.ndarray, level: np.ndarray, start: np.ndarray, end: int) -> No
 def unimodal(v: np.ndarray, d: np.ndarray, turns: np.ndarray) -> np.ndarray:
     """Subject to x >= 0 rising over its first entries and falling over the rest (Stout 2008).
 
-    turns[line] holds the fewest and the most entries that may rise; both are set to the best count.
+    turns[line] holds the fewest and the most entries that may rise.
     """
     n = v.shape[1]
     x = np.empty_like(v)
@@ -124,7 +128,6 @@ def unimodal(v: np.ndarray, d: np.ndarray, turns: np.ndarray) -> np.ndarray:
         for i in range(split, turns[line, 1] + 1):
             if gain[0, i] + gain[1, n - i] > gain[0, split] + gain[1, n - split]:
                 split = i
-        turns[line, 0] = turns[line, 1] = split
         _unroll(x[line], level[0], start[0], split)
         _unroll(x[line, ::-1], level[1], start[1], n - split)
     return x

@@ -104,9 +104,9 @@ def _constraint_maps(terms: Terms) -> list[Map]:
     if terms.norm_ratio is not None:
         maps.append(partial(_sparsen, terms.norm_ratio))
     if terms.component_sum is not None:
-        maps.append(lambda v, block: proximal.simplex(v, block.weights, terms.component_sum))
+        maps.append(partial(_close_components, terms.component_sum))
     if terms.sample_sum is not None:
-        maps.append(partial(_close, terms.sample_sum))
+        maps.append(lambda v, block: proximal.simplex(v, block.weights, terms.sample_sum))
     return maps
 
 
@@ -144,5 +144,5 @@ def _sparsen(ratio: float, v: np.ndarray, block: Block) -> np.ndarray:
     return hoyer.project(v, ratio)
 
 
-def _close(total: float, v: np.ndarray, block: Block) -> np.ndarray:
+def _close_components(total: float, v: np.ndarray, block: Block) -> np.ndarray:
     return proximal.simplex(v.T.copy(), block.weights.T.copy(), total).T.copy()

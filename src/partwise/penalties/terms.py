@@ -1,11 +1,17 @@
 """One factor's penalties and constraints as numbers, in the solver's units and layout."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Strength = float | np.ndarray  # one for all, or one for each component
+
+
+def norms(factor: np.ndarray) -> np.ndarray:
+    """The length of each component."""
+    return np.sqrt(np.einsum("ai,ai->a", factor, factor, dtype=float))
 
 
 class Measures(NamedTuple):
@@ -40,7 +46,7 @@ class Terms:
     sample_sum: float | None = None  # of each column of A
     fixed: np.ndarray | None = None  # like A, with NaN where it is free
 
-    @property
+    @cached_property
     def constrained(self) -> bool:
         """Whether anything but non-negativity limits A."""
         limits = self.norm_ratio, self.component_sum, self.sample_sum, self.fixed
@@ -51,12 +57,17 @@ class Terms:
         """Whether the plain update rules can apply all of it, as changes to their statistics."""
         return not (self.constrained or self.variation or self.roughness is not None)
 
-    @property
+    @cached_property
     def is_relative(self) -> bool:
         """Whether some of the penalty grows with B's norms."""
         return bool(
             np.any(self.l1) or np.any(self.l2) or self.variation or self.roughness is not None
         )
+
+    @property
+    def has_cost(self) -> bool:
+        """Whether there is a penalty, and not only constraints."""
+        return self.is_relative or bool(np.any(self.plain_l1) or np.any(self.plain_l2))
 
     def measure(self, A: np.ndarray) -> Measures:
         exact = A.astype(np.float64, copy=False)

@@ -1,6 +1,6 @@
 """Adds penalties to an update rule, as changes to the statistics that it sees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from partwise.data.matrix import Matrix
 from partwise.data.statistics import Quadratic, Ratio, Statistics
+from partwise.kernels.updates import pair
 from partwise.penalties.terms import Measures, Terms
 from partwise.solvers.rules import Pace, Position
 
@@ -33,22 +34,22 @@ class _Net(NamedTuple):
     l1: NDArray
     l2: NDArray
 
-    def value(self, measures: Measures) -> float:
-        return float(self.l1 @ measures.sums + self.l2 @ measures.norms**2 / 2)
+    def change(self, old: Measures, new: Measures) -> float:
+        return float(self.l1 @ (new.sums - old.sums) + self.l2 @ (new.norms**2 - old.norms**2) / 2)
 
     def added_to(self, statistics: Statistics, own: NDArray) -> Statistics:
-        l1, l2 = (strength.astype(own.dtype)[:, None] for strength in self)
+        l1, l2 = np.array(self, own.dtype)[:, :, None]
+        has_l1, has_l2 = map(np.count_nonzero, self)
         if isinstance(statistics, Ratio):
             denominator = statistics.denominator + l1
-            return replace(
-                statistics, denominator=denominator + l2 * own if l2.any() else denominator
-            )
+            denominator = denominator + l2 * own if has_l2 else denominator
+            return Ratio(statistics.numerator, denominator, statistics.loss)
         gram = statistics.gram.copy()
         if statistics.per_sample:
-            gram[np.cumsum(np.arange(1, len(own) + 1)) - 1] += l2
+            gram[[pair(a, a) for a in range(len(own))]] += l2
         else:
             gram.flat[:: len(own) + 1] += l2[:, 0]
-        cross = statistics.cross - l1 if l1.any() else statistics.cross
+        cross = statistics.cross - l1 if has_l1 else statistics.cross
         return Quadratic(gram, cross, statistics.per_sample)
 
 
@@ -76,11 +77,11 @@ class Penalised:
         own = position.point
         net, before = self._net(own, other), self.own.measure(own)
         changed = net.added_to(statistics.ratio(own) if self.multiplicative else statistics, own)
-        moved = self.rule.step(position, changed, self.partner.measure(other).norms, pace)
+        moved = self.rule.step(position, changed, other, pace)
         if moved.change is None:
             return moved
-        added = net.value(self.own.measure(moved.point)) - net.value(before)
-        return moved._replace(change=moved.change - added)
+        added = net.change(before, self.own.measure(moved.point))
+        return Position(moved.point, moved.solved, moved.change - added)
 
     def penalty(self, own: NDArray, other: NDArray) -> float:
         mine, sizes = self.own.measure(own), self.partner.measure(other).norms
@@ -88,16 +89,12 @@ class Penalised:
 
     def residual(self, own: NDArray, statistics: Statistics, other: NDArray) -> float:
         changed = self._net(own, other).added_to(statistics, own)
-        return self.rule.residual(own, changed, self.partner.measure(other).norms)
+        return self.rule.residual(own, changed, other)
 
     def _net(self, own: NDArray, other: NDArray) -> _Net:
-        terms, norms, theirs = (
-            self.own.terms,
-            self.own.measure(own).norms,
-            self.partner.measure(other),
-        )
-        ridge = (
-            theirs.linear / np.maximum(norms, 1e-12 * theirs.norms + 1e-30) + 2 * theirs.quadratic
-        )
-        l1 = terms.l1 * theirs.norms + terms.plain_l1
-        return _Net(l1, terms.l2 * theirs.norms**2 + terms.plain_l2 + ridge)
+        terms, theirs = self.own.terms, self.partner.measure(other)
+        l2 = terms.l2 * theirs.norms**2 + terms.plain_l2
+        if self.partner.terms.is_relative:
+            norms = np.maximum(self.own.measure(own).norms, 1e-12 * theirs.norms + 1e-30)
+            l2 += theirs.linear / norms + 2 * theirs.quadratic
+        return _Net(terms.l1 * theirs.norms + terms.plain_l1, l2)

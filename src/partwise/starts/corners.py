@@ -1,8 +1,12 @@
 """The corners of a cloud of mixtures, given as (samples, rank) coordinates in its own subspace."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.kernels.blas import serial_blas
 from partwise.starts.spa import successive_projection
 
 MOST_ROUNDS = 12
@@ -30,14 +34,18 @@ def tightest_cone(points: NDArray, corners: NDArray, noise: float) -> NDArray:
     """
     from scipy.optimize import minimize
 
+    with serial_blas():  # NumPy's and SciPy's threads would take the cores from each other
+        return _tightened(points, corners, noise, partial(minimize, method="L-BFGS-B", jac=True))
+
+
+def _tightened(points: NDArray, corners: NDArray, noise: float, minimize: Callable) -> NDArray:
     whitener = np.linalg.inv(np.linalg.cholesky(points.T @ points / len(points)))
     cloud = whitener @ points.T
+    centre = cloud.mean(axis=1)
     faces, stiffness = np.linalg.pinv(whitener @ corners.T), np.full(len(corners), 100.0)
     for _ in range(MOST_ROUNDS):
-        faces /= (faces @ cloud.mean(axis=1))[:, None]
-        found = minimize(
-            _cost, faces.ravel(), (cloud, stiffness), "L-BFGS-B", jac=True, options={"gtol": 1e-4}
-        )
+        faces /= (faces @ centre)[:, None]
+        found = minimize(_cost, faces.ravel(), (cloud, centre, stiffness), options={"gtol": 1e-4})
         faces = found.x.reshape(faces.shape)
         deviations = noise * np.linalg.norm(faces @ whitener, axis=1, keepdims=True)
         excess = _excess_depths(faces @ cloud / deviations)
@@ -61,9 +69,11 @@ def _excess_depths(heights: NDArray) -> NDArray:
     return np.sum(np.minimum(heights, 0) ** 2, axis=1) / outside / (1 - evenly_spread / 3)
 
 
-def _cost(flat: NDArray, cloud: NDArray, stiffness: NDArray) -> tuple[float, NDArray]:
+def _cost(
+    flat: NDArray, cloud: NDArray, centre: NDArray, stiffness: NDArray
+) -> tuple[float, NDArray]:
     """The log volume, with each corner's mean amount scaled to 1, plus the cost of sticking out."""
-    faces, centre = flat.reshape(len(cloud), -1), cloud.mean(axis=1)
+    faces = flat.reshape(len(cloud), -1)
     means = faces @ centre
     sign, size = np.linalg.slogdet(faces)
     if not sign or (means <= 0).any():
