@@ -60,12 +60,26 @@ def test_pure_pixels_are_found_despite_shading():
     assert found.notes == []
 
 
+def varying(count, **options):
+    """Each material tilts in its own way, by 4% of its level."""
+    X, amounts = mixtures(count, noise=0.001, **options)
+    tilts = np.random.default_rng(1).normal(0, 0.04, amounts.shape)
+    spectra = options.get("spectra", SPECTRA)
+    return X + (amounts * tilts) @ (spectra * np.cos(np.outer([1, 2, 3], BANDS) / 100))
+
+
+def test_a_dark_material_with_no_pure_pixel_is_freed_of_the_bright_ones():
+    spectra = SPECTRA * [[1], [1], [0.3]]
+    X = varying(2000, evenness=0.5, purest=0.8, spectra=spectra)
+    found, forced = unmix(X, 3), unmix(X, 3, case="pure")
+    assert (found.case, found.pure_counts[2]) == ("mixed", 0)
+    assert "all but component 1, component 2" in found.verdict
+    assert matched(found)[1] < 10 < 25 < matched(forced)[1]
+
+
 def test_varying_materials_give_their_typical_spectra_not_their_extremes():
-    X, amounts = mixtures(noise=0.001)
-    tilts = np.random.default_rng(1).normal(0, 0.04, (len(X), 3))
-    X += (amounts * tilts) @ (SPECTRA * np.cos(np.outer([1, 2, 3], BANDS) / 100))
-    found = unmix(X, 3)
-    assert found.case == "pure"
+    found = unmix(varying(900), 3)
+    assert found.case == "purest"
     assert "cannot show whether" in found.verdict
     assert matched(found)[1] < 2.5
 

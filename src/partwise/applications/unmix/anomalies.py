@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.applications.unmix.subspace import distances, subspace
+from partwise.applications.unmix.mixing import distances, thinned
+from partwise.applications.unmix.subspace import subspace
 
 ODD_SHARE = 0.02  # of the pixels may be anomalies
 RARE_SHARE = 0.005  # of the pixels: anything commoner is a material
@@ -26,10 +27,10 @@ def find_anomalies(X: NDArray, points: NDArray, rank: int, seed: int) -> NDArray
     if len(X) < FEWEST or len(X) * ODD_SHARE < rank:
         return np.empty(0, int)
     usual = usual_pixels(points)
-    space = subspace(X[usual[:: -(-len(usual) // SAMPLED)]], rank, seed)
+    space = subspace(X[thinned(usual, SAMPLED)], rank, seed)
     if space.found < rank:
         return np.empty(0, int)
-    signal = space.coordinates(X)[:, :rank]
+    signal = space.signal(X)
     is_odd = _stand_out(distances(X, signal, space.basis[:rank]), space.reach)
     if not space.is_white:  # else the model is exact, and a bright pixel that obeys it is welcome
         is_odd |= _stand_out(np.linalg.norm(signal, axis=1), space.reach)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.applications.unmix.mixing import thinned
 from partwise.applications.unmix.subspace import subspace
 
 NOISY = 4  # times the median band's noise
@@ -17,7 +18,7 @@ def band_weights(X: NDArray, rank: int, seed: int) -> NDArray:
     A material that shows in a single band looks like noise. If the weights would lose a component,
     they are all 1.
     """
-    sample, even = X[:: -(-len(X) // SAMPLED)], np.ones(X.shape[1], X.dtype)
+    sample, even = thinned(X, SAMPLED), np.ones(X.shape[1], X.dtype)
     width = min(len(sample) // 4, X.shape[1], MOST_NEIGHBOURS)
     if width < max(FEWEST_NEIGHBOURS, 2 * rank):
         return even

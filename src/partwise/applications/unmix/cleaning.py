@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.applications.unmix.subspace import directions
+from partwise.applications.unmix.mixing import blocks, thinned
+from partwise.applications.unmix.subspace import directions, whitened
 from partwise.errors import InputError
 from partwise.selection.portion import quiet_fit
 
@@ -87,7 +88,7 @@ def remove_spikes(X: NDArray, rank: int, seed: int) -> NDArray:
     measured = X[rows, bands]
     X[rows, bands] = np.where(_recur(bands, X.shape), measured, blunted)
     basis = directions(X, rank, seed)[0].astype(X.dtype)
-    sample = X[:: -(-len(X) // SAMPLED_SPECTRA)]
+    sample = thinned(X, SAMPLED_SPECTRA)
     usual_in_band = np.abs(sample - sample @ basis.T @ basis).mean(axis=0)
     X[rows, bands] = measured
 
@@ -112,25 +113,25 @@ def _recur(bands: NDArray, shape: tuple[int, ...]) -> NDArray:
 
 def _suspects(X: NDArray, rank: int, seed: int) -> tuple[NDArray, NDArray, NDArray]:
     """The rows and bands of narrow peaks that broad features do not predict, and their feet."""
-    blunt = _without_narrow_peaks(X)
-    amounts = np.linalg.qr(blunt @ directions(blunt, rank, seed)[0].T.astype(X.dtype)).Q
-    misfit = X - amounts @ (amounts.T @ X)
-    sampled = np.sort(np.abs(misfit[:, :: -(-X.shape[1] // SAMPLED_BANDS)]), axis=1)
-    floor = SUSPECT_HEIGHT * sampled[:, sampled.shape[1] // 2] + ROUNDING
-    rows, bands = np.divmod(np.flatnonzero(misfit > floor[:, None]), X.shape[1])
-    feet = blunt[rows, bands]
-    is_narrow = X[rows, bands] - feet > misfit[rows, bands] / 2
-    return rows[is_narrow], bands[is_narrow], feet[is_narrow]
+    blunt = np.concatenate([_without_narrow_peaks(X[rows]) for rows in blocks(X)])
+    amounts = whitened(blunt @ directions(blunt, rank, seed)[0].T.astype(X.dtype))[0]
+    spectra, is_suspect = amounts.T @ X, np.empty(X.shape, bool)
+    for block in blocks(X):
+        misfit = X[block] - amounts[block] @ spectra
+        sampled = np.sort(np.abs(thinned(misfit.T, SAMPLED_BANDS).T), axis=1)
+        is_high = misfit > SUSPECT_HEIGHT * sampled[:, [sampled.shape[1] // 2]] + ROUNDING
+        is_suspect[block] = is_high & (X[block] - blunt[block] > misfit / 2)
+    rows, bands = np.divmod(np.flatnonzero(is_suspect), X.shape[1])
+    return rows, bands, blunt[rows, bands]
 
 
 def _without_narrow_peaks(X: NDArray) -> NDArray:
-    """A morphological opening along the bands."""
-    for extreme in (np.minimum, np.maximum):
-        source, X = X, X.copy()
-        for shift in range(1, SPIKE_WIDTH // 2 + 1):
-            extreme(X[:, shift:], source[:, :-shift], out=X[:, shift:])
-            extreme(X[:, :-shift], source[:, shift:], out=X[:, :-shift])
-    return X
+    """A morphological opening along the bands. The padded rows are filtered end to end."""
+    padded = np.pad(X, [(0, 0), (SPIKE_WIDTH, SPIKE_WIDTH)], "reflect")
+    levels = padded.ravel()
+    for extreme in [np.minimum] * SPIKE_WIDTH + [np.maximum] * SPIKE_WIDTH:
+        levels = extreme(levels[:-1], levels[1:])
+    return np.pad(levels, (0, 2 * SPIKE_WIDTH)).reshape(padded.shape)[:, : X.shape[1]]
 
 
 @dataclass(frozen=True)

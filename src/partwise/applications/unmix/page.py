@@ -67,8 +67,8 @@ def _spectra(found: Unmixing) -> list[report.Block]:
         "Component": found.names,
         "Mean fraction": np.nanmean(found.fractions, axis=0),
     }
-    if found.case == "pure":
-        columns["Pure spectra averaged"] = found.pure_counts.tolist()
+    if found.pure_counts.any():
+        columns["Spectra averaged"] = found.pure_counts.tolist()
     return [
         report.lines(curves, **_band_axis(found)),
         report.details("One by one", report.multiples(apart, columns=2)),

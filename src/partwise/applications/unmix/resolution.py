@@ -1,6 +1,5 @@
 """`unmix`: from mixed spectra to pure ones and their amounts."""
 
-import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -10,24 +9,21 @@ from numpy.typing import NDArray
 
 from partwise.applications.unmix.bands import band_weights
 from partwise.applications.unmix.cleaning import screen
-from partwise.applications.unmix.endmembers import Endmembers, amounts, endmembers, some
+from partwise.applications.unmix.constraints import factors
+from partwise.applications.unmix.endmembers import endmembers
 from partwise.applications.unmix.inputs import References, as_cube, references
 from partwise.applications.unmix.library import named
+from partwise.applications.unmix.mixing import distances, some
 from partwise.applications.unmix.preparation import Prepared, prepare
 from partwise.applications.unmix.result import Unmixing
-from partwise.applications.unmix.subspace import distances
 from partwise.errors import InputError
-from partwise.penalties import SumToOne, Unimodal
 from partwise.selection import Rank, resolve_rank
-from partwise.selection.portion import quiet_fit
 from partwise.selection.ranks import candidates
 
 CASES = "auto", "pure", "mixed"
 MOST_COMPONENTS = 50
 GUESSED_RANK = 6  # for cleaning, before a survey has chosen
 SURVEYED_SPECTRA = 2000
-EVEN_SUMS = 0.15  # their standard deviation, below which amounts are taken to sum to about one
-STRAIN, SMALL_MISFIT = 2, 0.01  # a constraint may cost this factor, and this share of the data
 
 
 def unmix(
@@ -70,42 +66,33 @@ def unmix(
     rank = len(given.names) if rank is None and known is not None else rank
     ranks = _checked_ranks(rank, len(given.names), screened.X.shape)
     data = prepare(cube, screened, max(ranks or [GUESSED_RANK]), despike, baseline, seed)
-    X, held = data.X, _held(given, data)
-
-    surveyed = X[some(np.arange(len(X)), SURVEYED_SPECTRA, np.random.default_rng(seed))]
+    held = _held(given, data)
+    surveyed = some(data.X, SURVEYED_SPECTRA, np.random.default_rng(seed))
     count, survey = resolve_rank(surveyed, ranks or "auto", seed=seed, allow_negative=True)
     count = int(np.clip(count, len(held), MOST_COMPONENTS))
-    weights = band_weights(X, count, seed)
-    weighted = X if (weights == 1).all() else X * weights
+    weights = band_weights(data.X, count, seed)
+    weighted = data.X if (weights == 1).all() else data.X * weights
     found = endmembers(weighted, count, held * weights, case, seed)
-    if found.space.found < count and len(held) < count:
-        message = f"only {found.space.found} of the {count} components rise above the noise"
-        warnings.warn(f"{message}, so the spectra are unreliable; lower the rank", stacklevel=2)
-    W, H = _resolved(weighted, found, len(held), closure, unimodal)
-    if closure or unimodal:
-        _warn_if_strained(weighted, W, H, found)
+    W, H = factors(weighted, found, closure, unimodal)
     H /= weights
-    sizes = np.linalg.norm(W, axis=0) * np.linalg.norm(H, axis=1)
-    order = np.r_[: len(held), len(held) + np.argsort(-sizes[len(held) :], kind="stable")]
-    W, H, misfits = W[:, order], H[order], distances(X, W, H)
+    order = _largest_first(W, H, len(held))
+    W, H, misfits = W[:, order], H[order], distances(data.X, W, H)
 
     names = given.names + [f"component {number + 1}" for number in range(len(held), count)]
     names, matches, matched = named(names, len(held), H, catalogue, data)
     spectra = data.on_all_bands(H)
     if baseline is None:
         spectra[: len(held)] = given.spectra
-    is_known = len(held) == count
     return Unmixing(
         abundances=data.on_all_rows(W),
         spectra=spectra,
         names=names,
         mixtures=cube,
-        case="known" if is_known else "pure" if found.counts.any() else "mixed",
-        varies=not found.space.is_white,
-        amounts="fractions" if closure else "absolute" if is_known else "relative",
+        case=found.case,
+        amounts="fractions" if closure else "absolute" if found.case == "known" else "relative",
         pure_counts=found.counts[order],
-        residuals=data.on_all_rows(misfits * screened.scale / np.sqrt(X.shape[1])),
-        error=float(np.linalg.norm(misfits) / np.sqrt(np.vecdot(X, X).sum(dtype=float))),
+        residuals=data.on_all_rows(misfits * screened.scale / np.sqrt(H.shape[1])),
+        error=float(np.linalg.norm(misfits) / np.sqrt(np.vecdot(data.X, data.X).sum(dtype=float))),
         notes=[*data.notes, *_notes(int(np.sum(weights < 1)), len(found.anomalies))],
         anomalies=np.flatnonzero(screened.rows)[found.anomalies],
         spikes=data.spikes,
@@ -165,46 +152,6 @@ def _held(given: References, data: Prepared) -> NDArray:
     return held
 
 
-def _resolved(
-    X: NDArray, found: Endmembers, held: int, closure: bool, unimodal: bool
-) -> tuple[NDArray, NDArray]:
-    """Amounts for the endmembers. Those move only if the constraints call for it."""
-    H = np.vstack([found.spectra[:held], found.spectra[held:].clip(0)])
-    if not found.counts.any():
-        H[held:] *= _strengths(np.delete(amounts(X, H), found.anomalies, axis=0), held, closure)[
-            :, None
-        ]
-    constraints = [SumToOne()] * closure + [Unimodal()] * unimodal
-    # Clipping noise costs nothing, but a spectrum that is far from non-negative must be refitted.
-    lost = np.linalg.norm(found.spectra[held:].clip(max=0), axis=1)
-    is_spoilt = (lost > 0.1 * np.linalg.norm(found.spectra[held:], axis=1)) & ~found.counts.any()
-    if held < len(H) and (unimodal or is_spoilt.any()):
-        options: dict[str, Any] = {"H": H.clip(0), "hold_H": range(held), "penalty_W": constraints}
-        usual = np.delete(X, found.anomalies, axis=0)
-        fit = quiet_fit(usual, len(H), W=amounts(usual, H), allow_negative=True, **options)
-        H[held:] = fit.H[held:]
-        if unimodal and not held and len(usual) == len(X):
-            return fit.W.astype(np.float64), H
-    return amounts(X, H, penalty_W=constraints), H
-
-
-def _warn_if_strained(X: NDArray, W: NDArray, H: NDArray, found: Endmembers) -> None:
-    free = amounts(X, found.spectra), found.spectra
-    bound, unbound = (float(np.linalg.norm(distances(X, *each))) for each in ((W, H), free))
-    if bound > STRAIN * unbound + SMALL_MISFIT * np.linalg.norm(X):
-        warnings.warn(
-            f"the constraints raise the lack of fit {bound / max(unbound, 1e-30):.2g}-fold, so the"
-            " data do not obey them: closure needs a constant total, and unimodality a single run",
-            stacklevel=3,
-        )
-
-
-def _strengths(W: NDArray, held: int, closure: bool) -> NDArray:
-    """Scales for extrapolated spectra: so that amounts sum to about one, or else peak at one."""
-    peaks = W[:, held:].max(axis=0)
-    if closure or not held:
-        gains = np.linalg.lstsq(W[:, held:], 1 - W[:, :held].sum(axis=1))[0]
-        is_even = closure or np.std(W @ gains) < EVEN_SUMS
-        if is_even and (gains * peaks > 0.05).all():
-            return 1 / gains
-    return np.where(peaks > 0, peaks, 1)
+def _largest_first(W: NDArray, H: NDArray, held: int) -> NDArray:
+    sizes = np.linalg.norm(W, axis=0) * np.linalg.norm(H, axis=1)
+    return np.r_[:held, held + np.argsort(-sizes[held:], kind="stable")]

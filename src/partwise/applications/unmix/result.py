@@ -31,9 +31,10 @@ class Match(NamedTuple):
 class Unmixing:
     """mixtures ≈ abundances @ spectra, less any baseline. NaN marks what had no data.
 
-    `case` is "pure" if the spectra are means of `pure_counts` pure samples, "mixed" if they come
-    from minimum volume, and "known" if all were given. `amounts` is "fractions" under closure,
-    "absolute" if all spectra were given, and otherwise "relative".
+    `case` is "pure" if the spectra are means of `pure_counts` pure samples; "purest" if they are
+    means of samples that may not be wholly pure; "mixed" if those with a count of zero were
+    extrapolated; and "known" if all were given. `amounts` is "fractions" under closure, "absolute"
+    if all spectra were given, and otherwise "relative".
     """
 
     abundances: NDArray  # (samples, rank); pixels in row-major order
@@ -41,7 +42,6 @@ class Unmixing:
     names: list[str]
     mixtures: Cube
     case: str
-    varies: bool  # whether more than white noise is left over
     amounts: str
     pure_counts: NDArray
     residuals: NDArray  # each sample's RMS misfit
@@ -74,15 +74,14 @@ class Unmixing:
     def verdict(self) -> str:
         """Where the spectra come from."""
         noun = "sample" if self.mixtures.shape is None else "pixel"
-        if self.case == "pure" and self.varies:
-            return (
-                f"Each spectrum is the mean of the purest {noun}s. The materials vary, so the data"
-                f" cannot show whether those {noun}s are wholly pure."
-            )
+        averaged = ", ".join(np.array(self.names)[self.pure_counts > 0])
+        but = f" (all but {averaged})" if averaged else ""
         return {
             "pure": f"Pure {noun}s were found: each spectrum comes from the purest {noun}s.",
-            "mixed": f"Not every component has a pure {noun}, so the spectra are extrapolated to"
-            " the tightest set that encloses the data. Check them against references.",
+            "purest": f"Each spectrum is the mean of the purest {noun}s. The materials vary, so the"
+            f" data cannot show whether those {noun}s are wholly pure.",
+            "mixed": f"Not every component has a pure {noun}, so the spectra{but} are extrapolated"
+            " to the tightest set that encloses the data. Check them against references.",
             "known": "All spectra were given; only their amounts were fitted.",
         }[self.case]
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.applications.unmix.mixing import distances, thinned
+
 SPARE = 6  # directions kept beyond the rank, in which a material's own variability shows
 OVERSAMPLING = 8
-POWER_STEPS = 3
+SAMPLED = 2000  # spectra, on which all but the last step of the power method are made
 FINEST = 1e-5  # relative to the spectra: below this, differences are rounding
 
 
@@ -35,6 +37,9 @@ class Subspace:
     def coordinates(self, spectra: NDArray) -> NDArray:
         return (spectra @ self.basis.T.astype(spectra.dtype)).astype(np.float64)
 
+    def signal(self, spectra: NDArray) -> NDArray:
+        return self.coordinates(spectra)[:, : self.rank]
+
     def denoised(self, means: NDArray, counts: NDArray) -> NDArray:
         """Means of `counts` spectra, keeping what lies outside the signal if it beats noise."""
         signal = self.basis[: self.rank]
@@ -47,14 +52,15 @@ def directions(X: NDArray, count: int, seed: int) -> tuple[NDArray, NDArray]:
     """The leading right singular vectors of X as rows, and their singular values."""
     width = min(count + OVERSAMPLING, *X.shape)
     basis = np.random.default_rng(seed).standard_normal((X.shape[1], width)).astype(X.dtype)
-    for _ in range(POWER_STEPS):
+    sample = thinned(X, SAMPLED)
+    for rows in (sample, sample, X):
         # Orthonormal on both sides, or weak directions would drown in single precision.
-        basis = np.linalg.qr(X.T @ _whitened(X @ basis)[0]).Q
-    _, values, rotation = _whitened(X @ basis)
+        basis = np.linalg.qr(rows.T @ whitened(rows @ basis)[0]).Q
+    _, values, rotation = whitened(X @ basis)
     return (basis @ rotation).T[:count], values[:count]
 
 
-def _whitened(tall: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+def whitened(tall: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """U, s and V of a tall matrix, through its small Gram matrix in double precision."""
     exact = tall.astype(np.float64)
     squares, rotation = np.linalg.eigh(exact.T @ exact)
@@ -77,10 +83,3 @@ def subspace(X: NDArray, rank: int, seed: int) -> Subspace:
     found = int(np.sum(values[:rank] ** 2 / samples > 1.2 * edge + rounding))
     is_white = bool(structured <= edge / 4 + rounding)
     return Subspace(basis, rank, float(tolerance), leftover + rounding, found, is_white)
-
-
-def distances(X: NDArray, W: NDArray, H: NDArray) -> NDArray:
-    """The norm of each row of X - W @ H, formed a block at a time."""
-    W, H, step = W.astype(X.dtype), H.astype(X.dtype), max(1, 2**16 // X.shape[1])
-    gaps = (X[at : at + step] - W[at : at + step] @ H for at in range(0, len(X), step))
-    return np.sqrt(np.concatenate([np.vecdot(gap, gap) for gap in gaps]), dtype=np.float64)
