@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from partwise.applications.separate.recording import Recording
 from partwise.applications.separate.scoring import si_sdr
 from partwise.files import read
 
@@ -90,13 +91,32 @@ def test_doubts_reach_the_terminal_and_the_report(partwise_cli, sounds, write):
     assert "&lt;b&gt;&amp;.wav" in page
 
 
-@pytest.mark.parametrize("name", ["cut.wav", "cut.ogg", "cut.mp3"])
+@pytest.mark.parametrize("name", ["cut.wav", "cut.ogg", "cut.mp3", "cut.w64", "cut.rf64"])
 def test_what_is_left_of_a_truncated_file_is_separated(partwise_cli, sounds, write, name):
     path = write(name, sounds.drums + sounds.flute)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     run = partwise_cli("separate", path, "--drums")
     assert "seems to be cut short" in run.stderr
     assert 0 < soundfile.info(run.out / "drums.wav").frames == len(soundfile.read(path)[0]) < 64000
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "unknown"), [("piped.wav", 40, b"\xff" * 4), ("piped.flac", 22, bytes(4))]
+)
+@pytest.mark.filterwarnings("error")
+def test_a_header_that_leaves_the_length_open_is_not_a_cut(sounds, write, name, place, unknown):
+    path = write(name, sounds.noise)
+    with path.open("r+b") as file:
+        file.seek(place)
+        file.write(unknown)
+    assert Recording.of(path, None, name).length == len(sounds.noise)
+
+
+@pytest.mark.parametrize("name", ["joined.mp3", "joined.ogg"])
+def test_sound_that_the_decoder_would_skip_is_not_lost(partwise_cli, sounds, write, name):
+    first, path = write(name, sounds.noise).read_bytes(), write(name, sounds.noise[::-1])
+    path.write_bytes(first + path.read_bytes())
+    assert "only the first 4.0 s" in partwise_cli("separate", path, "--drums", fails=True).stderr
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from partwise.applications.separate import separate
 from partwise.applications.separate.recording import Recording
 from partwise.applications.separate.scoring import si_sdr
 from partwise.applications.separate.spectrogram import Analysis
+from partwise.kernels.medians import running_medians
 
 pytestmark = pytest.mark.filterwarnings("ignore:the separation is doubtful")
 
@@ -24,10 +25,17 @@ def test_the_transform_is_scipys_and_inverts(rate, window, hop):
     reference = ShortTimeFFT(get_window("hann", analysis.size), analysis.step, rate)
     expected = reference.stft(sound, p0=0, p1=transform.shape[1]).mT
     np.testing.assert_allclose(np.abs(transform), np.abs(expected), atol=1e-4)
-    everything = np.ones((1, transform.shape[1], len(analysis.widths)))
-    np.testing.assert_allclose(
-        *analysis.resynthesize(transform, everything, 5003), sound, atol=1e-5
-    )
+    everything = np.ones((transform.shape[1], len(analysis.widths)))
+    sounds = analysis.resynthesize(sound, transform, np.array([0.7 * everything, 0.3 * everything]))
+    np.testing.assert_allclose(sounds, [0.7 * sound, 0.3 * sound], atol=1e-5)
+
+
+@pytest.mark.parametrize(("shape", "reach"), [((40, 100), 8), ((1, 5), 0), ((3, 4), 9)])
+def test_running_medians_are_numpys(shape, reach):
+    rows = np.random.default_rng(0).integers(20, size=shape).astype(np.float32)  # with ties
+    mirrored = np.pad(rows, [(0, 0), (reach, reach)], "symmetric")
+    windows = np.lib.stride_tricks.sliding_window_view(mirrored, 2 * reach + 1, axis=1)
+    np.testing.assert_array_equal(running_medians(rows, reach), np.median(windows, axis=2))
 
 
 def test_spans_may_overlap_and_skip():

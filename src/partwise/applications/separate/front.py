@@ -7,14 +7,14 @@ from functools import partial
 from os import PathLike
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from partwise.applications.separate.methods.model import Settings
 from partwise.applications.separate.page import separation_page
-from partwise.applications.separate.recording import Recording, Sound, wav_writer
+from partwise.applications.separate.recording import Recording, Sound
 from partwise.applications.separate.request import Request
 from partwise.applications.separate.result import Factors, Separation, SeparationWarning
 from partwise.applications.separate.run import Run
+from partwise.applications.separate.sound_files import wav_writer
 from partwise.applications.separate.source import Source
 from partwise.applications.separate.spectrogram import Analysis
 from partwise.errors import InputError
@@ -80,15 +80,13 @@ def separate(
     analysis = Analysis(recording.rate, window, hop, exponent)
     settings = Settings(analysis, _beta(loss), mask_exponent, seed)
     start = partial(Run, request, recording, settings, known, progress)
-    # The BLAS's threads would keep spinning between its small products, and fight the engine's.
-    with threadpool_limits(1, "blas"):
-        if out is None:
-            result = _in_memory(start())
-        else:
-            given = [mixture, *request.sources.values()]
-            inputs = [path for path in given if isinstance(path, str | PathLike)]
-            with output_folder(out, inputs=inputs, writes=_files(request)) as folder:
-                result = _in_folder(start(), folder, known)
+    if out is None:
+        result = _in_memory(start())
+    else:
+        given = [mixture, *request.sources.values()]
+        inputs = [path for path in given if isinstance(path, str | PathLike)]
+        with output_folder(out, inputs=inputs, writes=_files(request)) as folder:
+            result = _in_folder(start(), folder, known)
     for doubt in result.doubts:
         warnings.warn(f"the separation is doubtful: {doubt}", SeparationWarning, stacklevel=2)
     return result
@@ -105,7 +103,8 @@ def _in_memory(run: Run) -> Separation:
     recording, start = run.recording, 0
     sounds = np.empty((len(run.names), recording.length, recording.channels), np.float32)
     for stretch in run.sounds():
-        sounds[:, start : start + stretch.shape[2]] = stretch.mT
+        for channel in range(recording.channels):  # NumPy is slow to interleave them all at once
+            sounds[:, start : start + stretch.shape[2], channel] = stretch[:, channel]
         start += stretch.shape[2]
     return run.result(list(sounds[..., 0] if recording.is_flat else sounds))
 
@@ -119,8 +118,9 @@ def _files(request: Request) -> list[str]:
 
 def _in_folder(run: Run, out: Output, known: Mapping[str, Source]) -> Separation:
     files = [f"{name}.wav" for name in run.names]
+    layout = run.recording.rate, run.recording.channels, run.recording.length
     with ExitStack() as stack:
-        writers = [stack.enter_context(wav_writer(out.path(file), run.recording)) for file in files]
+        writers = [stack.enter_context(wav_writer(out.path(file), *layout)) for file in files]
         for stretch in run.sounds():
             for write, sound in zip(writers, stretch, strict=True):
                 write(sound)

@@ -9,8 +9,8 @@ from scipy import fft
 
 from partwise import report
 from partwise.applications.separate.methods.model import TINY, Parts
-from partwise.applications.separate.recording import soundfile
 from partwise.applications.separate.result import Factors, Separation
+from partwise.applications.separate.sound_files import soundfile
 
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _PLAYER_SECONDS = 150  # for all the players together

@@ -1,9 +1,7 @@
 """Sound in a file or an array, read from start to end in pieces."""
 
-import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -13,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from partwise.applications.separate.sound_files import is_cut_short, reader, refuse_unread_sound
 from partwise.errors import InputError
-from partwise.files import ReadWarning, require
+from partwise.files import ReadWarning
 from partwise.storage import StrPath
 
 Sound = StrPath | ArrayLike
@@ -24,9 +23,6 @@ MOST_CHANNELS = 64
 LOWEST_RATE, HIGHEST_RATE = 2_000, 768_000
 _LOUDEST = 1e12  # no recording is near this, and squares of spectra still fit float32
 _STRETCH_SECONDS = 10
-_WAV_BYTES = (1 << 32) - (1 << 16)
-# What libsndfile logs when a file ends before its header says that it should.
-_CUT_SHORT = re.compile(r"(data|SSND) *: \d+ \(should be|lacks an end-of-stream")
 
 
 class _Survey(NamedTuple):
@@ -49,7 +45,7 @@ class Recording:
     def of(cls, sound: Sound, rate: int | None, name: str) -> "Recording":
         """Open a file, or an array (samples,) or (samples, channels) of the given rate."""
         if isinstance(sound, str | PathLike):
-            with _reader(Path(sound)) as file:
+            with reader(Path(sound)) as file:
                 recording = cls(Path(sound), file.samplerate, file.channels, str(sound))
         else:
             samples = _as_samples(sound, name)
@@ -123,7 +119,10 @@ class Recording:
                 )
             length, peak = length + piece.shape[1], max(peak, top)
             energies.append(np.square(piece, dtype=float).sum())
-        cut_short = isinstance(self.origin, Path) and _is_cut_short(self.origin, length)
+        cut_short = False
+        if isinstance(self.origin, Path):
+            refuse_unread_sound(self.origin, length)
+            cut_short = is_cut_short(self.origin, length)
         if cut_short:
             message = (
                 f"{self.name} seems to be cut short; the {length / self.rate:.2f} s left are used"
@@ -134,64 +133,13 @@ class Recording:
     def _pieces(self) -> Iterator[NDArray]:
         """One second at a time."""
         if isinstance(self.origin, Path):
-            with _reader(self.origin) as file:
+            with reader(self.origin) as file:
                 while len(piece := file.read(self.rate, "float32", always_2d=True)):
                     yield piece.T
         else:
             for start in range(0, len(self.origin), self.rate):
                 piece = self.origin[start : start + self.rate]
                 yield piece.reshape(len(piece), -1).T.astype(np.float32)
-
-
-def soundfile() -> Any:
-    return require("soundfile", "audio", "reading and writing sound")
-
-
-@contextmanager
-def wav_writer(path: Path, like: Recording) -> Iterator[Callable[[NDArray], None]]:
-    """A function that appends (channels, samples) to a WAV file of floats, which cannot clip."""
-    library = soundfile()
-    container = "WAV" if 4 * like.length * like.channels < _WAV_BYTES else "RF64"
-
-    def write(samples: NDArray) -> None:
-        try:
-            file.write(samples.T)
-        except library.LibsndfileError as error:
-            raise OSError(f"cannot write {path.name}; is the disk full?") from error
-
-    with library.SoundFile(path, "w", like.rate, like.channels, "FLOAT", format=container) as file:
-        yield write
-
-
-@contextmanager
-def _reader(path: Path) -> Iterator[Any]:
-    library = soundfile()
-
-    class Sequential(library.SoundFile):  # type: ignore[name-defined]
-        def seekable(self) -> bool:
-            """Otherwise soundfile seeks after each read, which costs MP3 its bit reservoir."""
-            return False
-
-    path.open("rb").close()  # the system says better than libsndfile why a file will not open
-    if path.suffix.lower() == ".raw":
-        raise InputError(f"{path} has no header to give its rate and format; convert it to WAV")
-    try:
-        file = Sequential(path)
-    except library.LibsndfileError as error:
-        raise InputError(
-            f"{path} is not a sound file that can be read (WAV, FLAC, OGG, MP3, AIFF and others)"
-        ) from error
-    with file:
-        try:
-            yield file
-        except library.LibsndfileError as error:
-            raise InputError(f"{path} is damaged or cut short: {error.error_string}") from error
-
-
-def _is_cut_short(path: Path, length: int) -> bool:
-    with _reader(path) as file:
-        # Without a Xing header an MP3's length is an estimate, so allow it some slack.
-        return bool(_CUT_SHORT.search(file.extra_info)) or length < 0.98 * file.frames
 
 
 def _as_samples(sound: Any, name: str) -> NDArray:

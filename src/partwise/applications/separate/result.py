@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.applications.separate.methods.model import Settings
-from partwise.applications.separate.recording import Recording, soundfile
+from partwise.applications.separate.recording import Recording
+from partwise.applications.separate.sound_files import soundfile
 from partwise.applications.separate.spectrogram import Analysis
 from partwise.applications.separate.stream import Block
 
@@ -45,9 +46,11 @@ class Overview:
         self._frames, self._loudest = 0, -1.0
 
     def add(self, block: Block) -> None:
-        energies = np.array([np.square(sound, dtype=float).sum() for sound in block.sounds])
+        energies = np.einsum("sct,sct->s", block.sounds, block.sounds, dtype=float)
         self.energies += energies
-        self.peaks = np.maximum(self.peaks, [np.abs(sound).max() for sound in block.sounds])
+        self.peaks = np.maximum(
+            self.peaks, [max(sound.max(), -sound.min()) for sound in block.sounds]
+        )
         if energies.sum() > self._loudest:
             self._loudest, self.excerpt = energies.sum(), block
             self.excerpt_start = self._frames * self.analysis.step / self.analysis.rate

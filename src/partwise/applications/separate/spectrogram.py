@@ -1,6 +1,5 @@
 """From sound to the matrix that is factorized, and from masks on that matrix back to sound."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +15,8 @@ _MOST_OVERLAP = 16
 # A band is this share of its frequency wide, or one bin if that is wider. Pooling the upper bins
 # cuts the work to a fraction, makes it nearly the same at any rate, and separates no worse.
 _BAND_WIDTH = 0.01
+_CHUNK = 1 << 17  # samples of frames that are transformed at once, within the cache
+_FAINTEST = 1e-12  # of a mask: less would bring denormal numbers, which are slow
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,16 @@ class Analysis:
     def transform(self, samples: NDArray) -> NDArray:
         """(channels, samples) to complex (channels, frames, bins). Frame 0 is centred on time 0."""
         padded = np.pad(samples, [(0, 0), (self.size // 2, self.size // 2 + self.step - 1)])
-        return fft.rfft(sliding_window_view(padded, self.size, 1)[:, :: self.step] * self._taper)
+        frames = sliding_window_view(padded, self.size, 1)[:, :: self.step]
+        transform = np.empty((*frames.shape[:2], len(self.bins)), np.complex64)
+        for chunk in self._chunks(transform):
+            transform[:, chunk] = fft.rfft(frames[:, chunk] * self._taper)
+        return transform
 
     def magnitudes(self, transform: NDArray) -> NDArray:
         """(frames, bins). Magnitudes are averaged, as a downmix would cancel opposed channels."""
-        return np.abs(transform).mean(axis=0) * np.float32(4 / self.size)
+        sums = [np.abs(transform[:, chunk]).sum(axis=0) for chunk in self._chunks(transform)]
+        return np.concatenate(sums) * np.float32(4 / self.size / len(transform))
 
     def pool(self, spectra: NDArray) -> NDArray:
         """Sums over the bins of each band, along the last axis."""
@@ -100,25 +106,38 @@ class Analysis:
         """The squared magnitude of a typical bin in each band."""
         return np.power(spectrogram / self.widths, 2 / self.exponent, dtype=float)
 
-    def resynthesize(self, transform: NDArray, masks: NDArray, length: int) -> Iterator[NDArray]:
-        """The sound (channels, length) under each mask (frames, bands)."""
-        kept = slice(self.size // 2, self.size // 2 + length)
-        squares = np.broadcast_to(self._taper**2, (1, transform.shape[1], self.size))
-        weight = self._overlap_add(squares)[:, kept]
-        for mask in masks:
-            frames = fft.irfft(transform * np.repeat(mask, self.widths.astype(int), axis=1))
-            frames *= self._taper
-            yield self._overlap_add(frames)[:, kept] / weight
+    def resynthesize(self, mixture: NDArray, transform: NDArray, masks: NDArray) -> NDArray:
+        """The sounds (sources, channels, samples) under masks (sources, frames, bands).
+
+        The masks sum to one, so the last sound is what the others leave of the mixture.
+        """
+        channels, count, _ = transform.shape
+        hops = count + -(-self.size // self.step)
+        sounds = np.zeros((len(masks), channels, hops, self.step), np.float32)
+        for chunk in self._chunks(transform):
+            for sound, mask in zip(sounds, masks[:-1], strict=False):
+                gains = np.maximum(mask[chunk], _FAINTEST).repeat(self.widths.astype(int), axis=1)
+                frames = fft.irfft(transform[:, chunk] * gains, overwrite_x=True)
+                frames *= self._taper
+                self._overlap_add(frames, sound[:, chunk.start :])
+        weights = np.zeros((1, hops, self.step), np.float32)
+        self._overlap_add(np.broadcast_to(self._taper**2, (1, count, self.size)), weights)
+        kept = slice(self.size // 2, self.size // 2 + mixture.shape[1])
+        sounds = sounds.reshape(len(masks), channels, -1)[..., kept]
+        sounds[:-1] /= weights.ravel()[kept]
+        np.subtract(mixture, sounds[:-1].sum(axis=0), out=sounds[-1])
+        return sounds
 
     @cached_property
     def _taper(self) -> NDArray:
         return np.hanning(self.size + 1)[:-1].astype(np.float32)
 
-    def _overlap_add(self, frames: NDArray) -> NDArray:
-        channels, count, _ = frames.shape
-        starts = range(0, self.size, self.step)
-        total = np.zeros((channels, count + len(starts), self.step), np.float32)
-        for shift, start in enumerate(starts):
+    def _chunks(self, transform: NDArray) -> list[slice]:
+        frames = max(1, _CHUNK // (len(transform) * self.size))
+        return [slice(start, start + frames) for start in range(0, transform.shape[1], frames)]
+
+    def _overlap_add(self, frames: NDArray, total: NDArray) -> None:
+        """Add frames (channels, frames, size) to a sound cut into (channels, hops, step)."""
+        for shift, start in enumerate(range(0, self.size, self.step)):
             part = frames[:, :, start : start + self.step]
-            total[:, shift : shift + count, : part.shape[2]] += part
-        return total.reshape(channels, -1)
+            total[:, shift : shift + part.shape[1], : part.shape[2]] += part

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.applications.parallel import in_parallel
 from partwise.applications.separate.methods.model import Method, Parts
 from partwise.applications.separate.recording import Recording, Span
 from partwise.applications.separate.spectrogram import Analysis
@@ -29,6 +30,17 @@ class Block(NamedTuple):
     masks: NDArray  # (sources, frames, bands)
     parts: list[Parts]
 
+    def cut(self, length: int, step: int) -> "Block":
+        """The first `length` samples, and their frames."""
+        frames = -(-length // step)
+        return Block(
+            self.mixture[:, :length],
+            self.sounds[..., :length],
+            self.spectrogram[:frames],
+            self.masks[:, :frames],
+            [Parts(activations[:, :frames], spectra) for activations, spectra in self.parts],
+        )
+
 
 def highlights(recording: Recording, analysis: Analysis) -> Iterator[NDArray]:
     """Magnitudes (frames, bins) of stretches that stand for the whole recording."""
@@ -39,8 +51,9 @@ def highlights(recording: Recording, analysis: Analysis) -> Iterator[NDArray]:
         )
     spans = recording.highlights(_HIGHLIGHT_SECONDS)
     pieces = [piece for span in spans for piece in _divide(span, recording, analysis, 0)]
-    for samples in recording.read(pieces):
-        yield analysis.magnitudes(analysis.transform(samples))
+    return in_parallel(
+        lambda samples: analysis.magnitudes(analysis.transform(samples)), recording.read(pieces)
+    )
 
 
 def separate_blocks(recording: Recording, analysis: Analysis, method: Method) -> Iterator[Block]:
@@ -49,29 +62,21 @@ def separate_blocks(recording: Recording, analysis: Analysis, method: Method) ->
     overlap = _FADE_SECONDS * recording.rate
     fade = np.linspace(0, 1, overlap, dtype=np.float32)
     extended = [(start, min(stop + overlap, recording.length)) for start, stop in spans]
-    tail = None
-    for (start, stop), mixture in zip(spans, recording.read(extended), strict=True):
+
+    def separated(mixture: NDArray) -> Block:
         transform = analysis.transform(mixture)
         spectrogram = analysis.spectrogram(analysis.magnitudes(transform))
         masks, parts = method.split(spectrogram)
-        sounds = np.empty((len(masks), *mixture.shape), np.float32)
-        for index, sound in enumerate(
-            analysis.resynthesize(transform, masks[:-1], mixture.shape[1])
-        ):
-            sounds[index] = sound
+        sounds = analysis.resynthesize(mixture, transform, masks)
+        return Block(mixture, sounds, spectrogram, masks, parts)
+
+    tail = None
+    blocks = in_parallel(separated, recording.read(extended))
+    for (start, stop), block in zip(spans, blocks, strict=True):
         if tail is not None:
-            sounds[:-1, :, :overlap] = tail + fade * (sounds[:-1, :, :overlap] - tail)
-        sounds[-1] = mixture - sounds[:-1].sum(axis=0)
-        length = stop - start
-        tail, frames = sounds[:-1, :, length:].copy(), -(-length // analysis.step)
-        parts = [Parts(activations[:, :frames], spectra) for activations, spectra in parts]
-        yield Block(
-            mixture[:, :length],
-            sounds[..., :length],
-            spectrogram[:frames],
-            masks[:, :frames],
-            parts,
-        )
+            block.sounds[..., :overlap] = tail + fade * (block.sounds[..., :overlap] - tail)
+        tail = block.sounds[..., stop - start :].copy()
+        yield block.cut(stop - start, analysis.step)
 
 
 def _divide(span: Span, recording: Recording, analysis: Analysis, sources: int) -> list[Span]:

@@ -30,7 +30,8 @@ class Blind:
         self.descriptions: list[str] = []
         self._doubts: list[str] = []
         self.stages: list[Stage] = []
-        self._contested = np.zeros((3, 2))  # for each stage: energy left in doubt, and in all
+        # For each block and stage, the energy left in doubt and all the energy.
+        self._tallies: list[NDArray] = []
         for kind, evidence, signs, stage in [
             ("steady noise", noisiness, NOISE, split_noise),
             ("percussion", percussiveness, DRUMS, split_drums),
@@ -49,7 +50,7 @@ class Blind:
     @property
     def doubts(self) -> list[str]:
         """Complete once every block has been split."""
-        contested, whole = self._contested.T
+        contested, whole = np.sum(self._tallies, axis=0).T
         if self._doubts or (contested <= _MOST_CONTESTED * whole).all():
             return self._doubts
         return ["much of the sound fits more than one source; examples (--source) would help"]
@@ -58,13 +59,15 @@ class Blind:
         """Each stage divides the last mask of the stage before."""
         masks: list[NDArray] = [np.ones_like(spectrogram)]
         parts: list[Parts] = []
-        for stage, tally in zip(self.stages, self._contested, strict=False):
+        tallies = np.zeros((len(self.stages), 2))
+        for stage, tally in zip(self.stages, tallies, strict=True):
             remainder = self._under(masks[-1], spectrogram)
             split = stage(remainder, self.settings)
             if stage is not split_noise:  # noise lies under everything by its nature
                 energy = self.settings.analysis.power(remainder) * self.settings.analysis.widths
                 tally += (energy * (1 - np.square(split.masks).sum(axis=0))).sum(), energy.sum()
             masks[-1:], parts[-1:] = masks[-1] * split.masks, split.parts
+        self._tallies.append(tallies)
         return Split(np.array(masks), parts)
 
     def _under(self, mask: NDArray, spectrogram: NDArray) -> NDArray:

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.applications.parallel import in_parallel
 from partwise.applications.separate.methods import shaping
 from partwise.applications.separate.methods.model import (
     TINY,
@@ -84,7 +85,7 @@ def split_drums(spectrogram: NDArray, settings: Settings) -> Split:
     if not _has_bass(spectrogram, analysis):  # then whatever is low should start as a drum
         for start in starts:
             start.spectra[:_KICKS] *= np.where(analysis.frequencies < _TONAL_DRUM_HERTZ, 8, 0.05)
-    fits = [_fit(matrix, analysis, start) for start in starts]
+    fits = list(in_parallel(partial(_fit, matrix, analysis), starts))
     struck, held = summed(fits, _STRUCK), summed(fits, _HELD)
     wash = _wash(struck, held, analysis)
     masks = settings.masks([_DRUM_GAIN * (struck + wash), np.maximum(held - wash, 0)])

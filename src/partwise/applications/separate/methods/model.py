@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from partwise.applications.separate.spectrogram import Analysis
 from partwise.data import Matrix, observe
 from partwise.errors import InputError
+from partwise.kernels.blas import serial_blas
 from partwise.losses import Beta
 from partwise.solvers.loop import iterate
 from partwise.solvers.rules import Multiplicative, Position
@@ -57,7 +58,8 @@ class Parts(NamedTuple):
     spectra: NDArray
 
     def model(self) -> NDArray:
-        return self.activations.T @ self.spectra
+        with serial_blas():
+            return self.activations.T @ self.spectra
 
     def take(self, components: slice | NDArray) -> "Parts":
         return Parts(self.activations[components], self.spectra[components])

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.applications.parallel import in_parallel
 from partwise.applications.separate.methods import shaping
 from partwise.applications.separate.methods.model import (
     TINY,
@@ -40,12 +41,12 @@ def split_noise(spectrogram: NDArray, settings: Settings) -> Split:
     matrix, random = settings.pack(spectrogram), np.random.default_rng(settings.seed)
     typical = np.median(levelled(spectrogram), axis=0) + TINY
     sparsity, shape = np.repeat([0, _OTHER_SPARSITY], _COUNTS), partial(_shape, settings.analysis)
-    fits = []
-    for _ in range(_STARTS):
-        parts = random_parts(sum(_COUNTS), matrix.shape, random)
+    starts = [random_parts(sum(_COUNTS), matrix.shape, random) for _ in range(_STARTS)]
+    for parts in starts:
         parts.spectra[_NOISE] *= typical
         parts.activations[_OTHER] /= 10 * _COUNTS[1]
-        fits.append(refine(matrix, parts, _ITERATIONS, shape=shape, sparsity=sparsity))
+    fit = partial(refine, matrix, iterations=_ITERATIONS, shape=shape, sparsity=sparsity)
+    fits = list(in_parallel(fit, starts))
     masks = settings.masks([summed(fits, _NOISE), summed(fits, _OTHER)])
     return Split(masks, [fits[0].take(_NOISE), fits[0].take(_OTHER)])
 

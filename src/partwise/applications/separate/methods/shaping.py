@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from partwise.applications.separate.methods.model import TINY, levelled
 from partwise.applications.separate.spectrogram import Analysis
+from partwise.kernels.medians import running_medians
 
 _BROAD_HERTZ = 225
 _JUDGED_HERTZ = 8000  # so that a judgement does not depend on the sample rate
@@ -13,11 +14,7 @@ _JUDGED_HERTZ = 8000  # so that a judgement does not depend on the sample rate
 
 def median(rows: NDArray, span: float) -> NDArray:
     """The running median: it keeps steps, and removes bumps under half of `span` wide."""
-    reach = int(span / 2)
-    # SciPy's fast median is for one dimension only, so the padded rows are filtered end to end.
-    padded = np.pad(rows, [(0, 0), (reach, reach)], "symmetric")
-    filtered = ndimage.median_filter(padded.ravel(), 2 * reach + 1).reshape(padded.shape)
-    return filtered[:, reach : reach + rows.shape[1]]
+    return running_medians(rows, int(span / 2))
 
 
 def broadband(spectra: NDArray, analysis: Analysis) -> NDArray:
