@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import partwise
+
 EDGES = """
 import numpy as np
 from partwise.kernels import host
@@ -33,7 +35,8 @@ only_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 
 
 def python(code, **environment):
     here = Path(__file__).parent
-    environment = os.environ | environment | {"PYTHONPATH": f"{here}{os.pathsep}{here.parent}"}
+    folders = map(str, (Path(partwise.__file__).parents[1], here, here.parent))
+    environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(folders)}
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True
     )
@@ -83,7 +86,7 @@ ours = [f for f in gc.get_objects() if type(f) is numba.core.registry.CPUDispatc
 print([f.__name__ for f in ours if f.__module__.startswith("partwise") and not f.signatures])
 """
     # With one core there is no use for the kernels that hand work to other threads.
-    assert python(unused).stdout.strip() in ("[]", "['_await_call', '_await_helpers']")
+    assert python(unused).stdout.strip() in ("[]", "['serve', 'close']")
 
 
 def test_it_runs_where_no_folder_is_writable():

@@ -1,17 +1,17 @@
 """A dense X, packed once in panels along its longer side."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise.data.matrix import KULLBACK_LEIBLER, Matrix, Products, row_sums
-from partwise.data.statistics import task_size
+from partwise.data.statistics import MOST_TASKS
 from partwise.kernels.dense import dense_pass
 from partwise.kernels.host import PANEL_BYTES
-from partwise.kernels.packing import panel_width, panels, round_up, table
+from partwise.kernels.packing import panel_width, panels, round_up
 from partwise.kernels.products import ROWS
 from partwise.kernels.threads import run
 from partwise.losses import Beta
@@ -19,7 +19,8 @@ from partwise.losses import Beta
 _TILE_BYTES = 8 << 10  # tiles of terms share the first-level cache with the factors
 _FACTOR_BYTES = 32 << 10
 _TASK_COLUMNS = 64
-_FEWEST_TASKS = 32
+_PARTIAL_COLUMNS = 2048  # in all groups' sums together
+_TASK_WORK = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +76,7 @@ class Dense(Matrix):
     def cross(self, B: NDArray) -> NDArray:
         if not self.is_complete:
             return super().cross(B)
-        factor = self._lay_out(B)
-        return self._run(
-            dense_pass(), 2.0, factor, factor, 0, (factor, len(B)), (factor, 0), False
-        )[0]
+        return self._run(dense_pass(), 2.0, B[:0], B[:0], B, B[:0], False)[0]
 
     def products(
         self,
@@ -89,63 +87,71 @@ class Dense(Matrix):
         Q_factor: NDArray,
         with_loss: bool,
     ) -> Products:
-        other = self._lay_out(B)
-        own = panels(A.T, self.dtype) if self.rows_in_lanes else table(A)
-        model = (own, other) if self.rows_in_lanes else (other, own)
-        P_side, Q_side = (
-            (other if factor is B or not len(factor) else self._lay_out(factor), len(factor))
-            for factor in (P_factor, Q_factor)
-        )
         if self.is_complete and loss == KULLBACK_LEIBLER:  # Q is all ones
             kernel = dense_pass(*loss.formula, False)
-            P, _, value = self._run(kernel, 1.0, *model, len(A), P_side, (other, 0), with_loss)
+            P, _, value = self._run(kernel, 1.0, A, B, P_factor, Q_factor[:0], with_loss)
             return P, row_sums(Q_factor), value
         kernel = dense_pass(*loss.formula, True)
-        return self._run(kernel, loss.beta, *model, len(A), P_side, Q_side, with_loss)
-
-    def _lay_out(self, B: NDArray) -> NDArray:
-        return table(B) if self.rows_in_lanes else panels(B.T, self.dtype)
+        return self._run(kernel, loss.beta, A, B, P_factor, Q_factor, with_loss)
 
     def _run(
         self,
         kernel: Any,
         beta: float,
-        long: NDArray,
-        short: NDArray,
-        rank: int,
-        P: tuple[NDArray, int],
-        Q: tuple[NDArray, int],
+        A: NDArray,
+        B: NDArray,
+        P_factor: NDArray,
+        Q_factor: NDArray,
         with_loss: bool,
     ) -> Products:
-        """Run a pass. `P` and `Q` are each a factor, laid out, and its number of components."""
-        n, for_rows, ranks = self.shape[0], self.rows_in_lanes, (P[1], Q[1])
-        shape = self.shape if for_rows else self.shape[::-1]
-        count, columns = -(-shape[0] // self.values.shape[2]), shape[1]
+        n, for_rows, dtype = self.shape[0], self.rows_in_lanes, self.values.dtype
+        shape, model = (self.shape, (A, B)) if for_rows else (self.shape[::-1], (B, A))
+        ranks = len(P_factor), len(Q_factor)
+        cut = _cut(shape, self.values.shape[2], len(A), ranks, for_rows)
+        losses = np.empty(cut.tasks)
         if for_rows:
-            task = task_size(count, 1), columns
-            tile = 1, _TILE_BYTES // PANEL_BYTES
-        else:
-            tile_panels = min(max(_FACTOR_BYTES // (PANEL_BYTES * max(rank, *ranks)), 4), 8)
-            groups = max(1, _FEWEST_TASKS * _TASK_COLUMNS // columns)
-            task = round_up(-(-count // groups), tile_panels), _TASK_COLUMNS
-            tile = tile_panels, ROWS if rank else _TASK_COLUMNS
-        losses = np.empty((-(-count // task[0]), -(-columns // task[1])))
-        if for_rows:
-            outs = [np.empty((1, k, n), self.dtype) for k in ranks]
+            outs = [np.empty((1, k, n), dtype) for k in ranks]
         else:
             outs = [
-                np.zeros((len(losses), round_up(k, ROWS), round_up(n, ROWS)), self.dtype)
-                for k in ranks
+                np.zeros((len(losses), round_up(k, ROWS), round_up(n, ROWS)), dtype) for k in ranks
             ]
+        long, short, P, Q = [np.ascontiguousarray(F, dtype) for F in (*model, P_factor, Q_factor)]
         run(
-            kernel, self.cost * (rank + sum(ranks) + 8), self.values, self.weights, shape,
-            long, short, beta, for_rows, with_loss, task, tile, P[0], Q[0], *outs, losses,
+            kernel, cut.work, self.values, self.weights, shape, long, short, beta, for_rows,
+            with_loss, cut.task, cut.tile, P, Q, *outs, losses,
         )  # fmt: skip
         P_out, Q_out = (
             out[0] if for_rows else np.add.reduce(out[:, :k, :n])
             for out, k in zip(outs, ranks, strict=True)
         )
         return P_out, Q_out, float(np.add.reduce(losses, axis=None)) if with_loss else 0.0
+
+
+class _Cut(NamedTuple):
+    """How a pass is cut up. Shapes are in panels and columns."""
+
+    work: int
+    tasks: tuple[int, int]  # how many, each way
+    task: tuple[int, int]
+    tile: tuple[int, int]
+
+
+@lru_cache
+def _cut(
+    shape: tuple[int, int], lanes: int, rank: int, ranks: tuple[int, int], for_rows: bool
+) -> _Cut:
+    """For a model of this `rank`, whose terms multiply factors of those `ranks`."""
+    count, columns = -(-shape[0] // lanes), shape[1]
+    work = count * lanes * columns * (rank + sum(ranks) + 8)
+    wanted = min(1 + work // _TASK_WORK, MOST_TASKS)
+    if for_rows:
+        task, tile = (-(-count // wanted), columns), (1, _TILE_BYTES // PANEL_BYTES)
+    else:  # each group of panels has sums of its own, so it is the columns that are cut finely
+        groups = min(wanted, max(2, _PARTIAL_COLUMNS // columns))
+        task = -(-count // groups), round_up(-(-columns * groups // wanted), _TASK_COLUMNS)
+        most = min(max(_FACTOR_BYTES // (PANEL_BYTES * max(rank, *ranks)), 4), 8)
+        tile = -(-task[0] // -(-task[0] // most)), ROWS if rank else _TASK_COLUMNS
+    return _Cut(work, (-(-count // task[0]), -(-columns // task[1])), task, tile)
 
 
 def _pack_weights(weights: NDArray | None, tall: bool, dtype: Any) -> NDArray:

@@ -75,10 +75,10 @@ def task_size(count: int, multiple: int) -> int:
 
 def gram(B: NDArray) -> NDArray:
     """B @ B.T, without waking the BLAS's threads, which would fight ours for the cores."""
-    rank, count = B.shape
-    columns = task_size(count, 2 * GRAM_PANELS * panel_width(B.dtype))
-    parts = np.zeros((-(-count // columns), round_up(rank, ROWS), round_up(rank, ROWS)), B.dtype)
-    run(gram_parts, B.size * (rank + 8), B, columns, parts)
+    rank, count = len(B), -(-B.shape[1] // panel_width(B.dtype))
+    panels, side = task_size(count, 2 * GRAM_PANELS), round_up(rank, ROWS)
+    parts = np.zeros((-(-count // panels), side, side), B.dtype)
+    run(gram_parts, B.size * (rank + 8), B, panels, parts)
     return np.add.reduce(parts[:, :rank, :rank])
 
 

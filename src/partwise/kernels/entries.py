@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.host import REGISTER_BYTES
 from partwise.kernels.jit import kernel
 from partwise.kernels.memory import load
 from partwise.kernels.packing import round_up
-from partwise.kernels.threads import claimed, run
+from partwise.kernels.threads import run
 from partwise.kernels.vector import register_lanes, total, zeros
 
 _TASK_ROWS = 32

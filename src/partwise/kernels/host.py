@@ -7,11 +7,9 @@ from numba import config
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
-_PROBE = """define void @probe(ptr %p) {
-  %v = load <16 x float>, ptr %p
+_PROBE = """define <16 x float> @probe(<16 x float> %v) {
   %w = fmul <16 x float> %v, %v
-  store <16 x float> %w, ptr %p
-  ret void
+  ret <16 x float> %w
 }"""
 
 

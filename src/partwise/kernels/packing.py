@@ -8,10 +8,11 @@ import numpy as np
 from numba import types
 from numpy.typing import DTypeLike, NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.host import PANEL_BYTES, REGISTER_BYTES
 from partwise.kernels.jit import kernel
 from partwise.kernels.memory import aligned, load_part, store_part, transpose_square
-from partwise.kernels.threads import claimed, run
+from partwise.kernels.threads import run
 from partwise.kernels.vector import cast, register_lanes
 
 _COLUMNS_PER_TASK = 512

@@ -6,10 +6,10 @@ and exchanges all that prove wrong. Each lane of a vector follows its own guess.
 
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import Numbers, maximum, where
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import item, load, load_part, scratch, store, store_part
-from partwise.kernels.threads import claimed
 from partwise.kernels.updates import pair
 from partwise.kernels.vector import panel_lanes, total, zeros
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from partwise.kernels.host import PANEL_REGISTERS
 from partwise.kernels.jit import inlined
-from partwise.kernels.memory import accumulate, consecutive, item, load, store
+from partwise.kernels.memory import accumulate, consecutive, item, load, load_part, store
 from partwise.kernels.vector import panel_lanes, register_lanes, repeat, segment_sums, zeros
 
 Span = tuple[int, int]  # start, stop
@@ -17,9 +17,17 @@ ROWS = 4
 
 
 @inlined
+def gather(factor: NDArray, panels: Span, out: NDArray) -> None:
+    """Copy some panels' worth of a (rank, samples) factor to the start of `out`."""
+    lanes = panel_lanes(out)
+    for a in range(out.shape[1]):
+        for p in range(panels[0], panels[1]):
+            store(out, (p - panels[0], a, 0), load_part(factor, (a, p * lanes), lanes))
+
+
+@inlined
 def combine(
     amounts: NDArray,
-    flipped: bool,
     across: Span,
     along: Span,
     source: NDArray,
@@ -30,8 +38,7 @@ def combine(
 ) -> None:
     """Make each row of out[p] a combination of a panel's rows, or add that to it.
 
-    Row a takes amounts[0, across[0] + a, along[0] + j] of source[at[0], at[1] + j]; if `flipped`,
-    the last two axes of `amounts` are exchanged.
+    Row a takes amounts[across[0] + a, along[0] + j] of source[at[0], at[1] + j].
     """
     lanes = panel_lanes(out)
     count, (panel, offset) = across[1] - across[0], at
@@ -44,10 +51,10 @@ def combine(
         e, f, g, h = consecutive(across[0] + row, across[1], ROWS)
         for j in range(along[0], along[1]):
             x = load(source, (panel, offset + j - along[0], 0), lanes)
-            s0 += x * item(amounts, (0, j, e) if flipped else (0, e, j))
-            s1 += x * item(amounts, (0, j, f) if flipped else (0, f, j))
-            s2 += x * item(amounts, (0, j, g) if flipped else (0, g, j))
-            s3 += x * item(amounts, (0, j, h) if flipped else (0, h, j))
+            s0 += x * item(amounts, (e, j))
+            s1 += x * item(amounts, (f, j))
+            s2 += x * item(amounts, (g, j))
+            s3 += x * item(amounts, (h, j))
         store(out, (p, a, 0), s0)
         store(out, (p, b, 0), s1)
         store(out, (p, c, 0), s2)
@@ -56,24 +63,24 @@ def combine(
 
 @inlined
 def inner(
-    factor: NDArray, panels: Span, source: NDArray, at: Span, columns: Span, out: NDArray, part: int
+    factor: NDArray, panels: int, source: NDArray, at: Span, columns: Span, out: NDArray, part: int
 ) -> None:
     """Add to out[part, a, columns[0] + j] the dot product of two rows, over several panels.
 
-    They are row a of `factor` in `panels`, and row at[1] + j of `source` from panel at[0] on.
+    They are row a of `factor`, and row at[1] + j of `source` from panel at[0] on.
     `out` is padded to a multiple of ROWS both ways; if it has no rows, nothing is done.
     """
     lanes, rank = register_lanes(out), min(factor.shape[1], out.shape[1])
-    shift, end = at[0] - panels[0], at[1] + columns[1] - columns[0]
+    end = at[1] + columns[1] - columns[0]
     for j in range(columns[0], columns[1], PANEL_REGISTERS):
         rows = consecutive(at[1] + j - columns[0], end, PANEL_REGISTERS)
         for row in range(0, rank, ROWS):
             a, b, c, d = consecutive(row, rank, ROWS)
             s0 = s1 = s2 = s3 = zeros(out, panel_lanes(out))
-            for p in range(panels[0], panels[1]):
+            for p in range(panels):
                 for register in range(PANEL_REGISTERS):
                     lane = register * lanes
-                    x = load(source, (p + shift, rows, lane), lanes)
+                    x = load(source, (at[0] + p, rows, lane), lanes)
                     s0 += x * repeat(load(factor, (p, a, lane), lanes), PANEL_REGISTERS)
                     s1 += x * repeat(load(factor, (p, b, lane), lanes), PANEL_REGISTERS)
                     s2 += x * repeat(load(factor, (p, c, lane), lanes), PANEL_REGISTERS)

@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import Numbers, tiny, where
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import (
@@ -22,7 +23,6 @@ from partwise.kernels.memory import (
     transpose_square,
 )
 from partwise.kernels.products import Span
-from partwise.kernels.threads import claimed
 from partwise.kernels.vector import (
     between,
     cast,

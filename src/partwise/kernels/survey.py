@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import maximum, minimum, where
 from partwise.kernels.jit import kernel
 from partwise.kernels.memory import load_part, store
 from partwise.kernels.packing import panel_width
-from partwise.kernels.threads import claimed, run
+from partwise.kernels.threads import run
 from partwise.kernels.vector import panel_lanes, total, zeros
 
 _RUN = 1 << 12  # short enough for single-precision sums

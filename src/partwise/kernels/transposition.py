@@ -2,9 +2,9 @@
 
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.jit import kernel
 from partwise.kernels.memory import item
-from partwise.kernels.threads import claimed
 
 
 @kernel

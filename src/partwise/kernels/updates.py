@@ -9,6 +9,7 @@ from functools import cache
 
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import Numbers, maximum, minimum, tiny, where
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import (
@@ -21,7 +22,6 @@ from partwise.kernels.memory import (
     store,
     store_part,
 )
-from partwise.kernels.threads import claimed
 from partwise.kernels.vector import filled, panel_lanes, total, wide_lanes, zeros
 
 SETTLED = 0.01  # sweeps stop once one moves this share of the first one's squared distance
