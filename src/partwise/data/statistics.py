@@ -4,6 +4,7 @@ The factor to update is A (rank, n); the other is B (rank, m); X (n, m) is model
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,10 +41,8 @@ class Quadratic:
         if not self.per_sample:
             with serial_blas():
                 return Ratio(self.cross, self.gram @ A)
-        rows, columns = np.tril_indices(len(A))
-        pairs = np.empty((len(A), len(A)), int)
-        pairs[rows, columns] = pairs[columns, rows] = np.arange(len(rows))
-        return Ratio(self.cross, np.array([(self.gram[row] * A).sum(axis=0) for row in pairs]))
+        rows = pair_places(len(A))
+        return Ratio(self.cross, np.array([(self.gram[row] * A).sum(axis=0) for row in rows]))
 
 
 @dataclass(frozen=True)
@@ -88,4 +87,15 @@ def pair_products(B: NDArray) -> NDArray:
 
 
 def triangle(symmetric: NDArray) -> NDArray:
-    return symmetric[np.tril_indices(len(symmetric))][:, None]
+    return symmetric[_lower(len(symmetric))][:, None]
+
+
+@lru_cache
+def pair_places(rank: int) -> NDArray:
+    """Where a lower triangle, stored row by row, keeps each entry of a symmetric matrix."""
+    (rows, columns), places = _lower(rank), np.empty((rank, rank), int)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return places
+
+
+_lower = lru_cache(np.tril_indices)

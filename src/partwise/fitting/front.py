@@ -3,15 +3,12 @@
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from partwise import penalties
 from partwise.fitting.problem import Problem
 from partwise.fitting.request import Request, is_elsewhere
 from partwise.fitting.restarts import best_of, warn_if_cut_short
-from partwise.fitting.result import Factorization
-from partwise.fitting.settings import Settings, storable_seed
-from partwise.losses import Beta
+from partwise.fitting.result import Factorization, factorization
+from partwise.fitting.settings import Settings
 from partwise.solvers.loop import Callback
 from partwise.storage import StrPath
 
@@ -118,22 +115,5 @@ def solve(problem: Problem) -> Factorization:
     )
     more_settings, extras = problem.recorded()
     extras |= problem.derived(W, H)
-    return Factorization(
-        np.ascontiguousarray(W) if type(W) is np.ndarray else W,
-        H,
-        **record,
-        zeros_left_out=observed.zeros_left_out,
-        row_labels=observed.row_labels,
-        column_labels=observed.column_labels,
-        settings={
-            "loss": observed.loss.beta if isinstance(observed.loss, Beta) else observed.loss,
-            "weighted": observed.weights is not None,
-            "unstored": "missing" if observed.stored_only else "zero",
-            "allow_negative": observed.allow_negative,
-            **vars(settings),
-            "seed": storable_seed(settings.seed),
-            "method": problem.plan.name,
-            **more_settings,
-        },
-        extras=extras,
-    )
+    chosen = {**vars(settings), "method": problem.plan.name, **more_settings}
+    return factorization(observed, W, H, record, chosen, extras=extras)

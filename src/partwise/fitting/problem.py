@@ -15,7 +15,7 @@ from partwise.fitting.restarts import Attempt
 from partwise.fitting.settings import Settings
 from partwise.solvers.alternation import Alternation
 from partwise.solvers.block import Block
-from partwise.solvers.loop import Callback, iterate
+from partwise.solvers.loop import Callback
 from partwise.solvers.rules import Position, Updater
 from partwise.solvers.schedule import Schedule
 from partwise.starts.completion import completed
@@ -64,17 +64,7 @@ class Problem:
         names = [settings.start, *self._challengers()] if number == 0 else ["random"]
         starts = [lambda name=name: self._in_order(self._start(name, rng)) for name in names]
         schedule = Schedule(starts, self.solver, self.plan.precisions, settings.tol, observed)
-        told = self.callback
-        run = iterate(
-            schedule,
-            max_iter=settings.max_iter,
-            tol=settings.tol,
-            negligible=schedule.negligible,
-            confirm=schedule.has_converged,
-            callback=told and (lambda iteration, objective: told(iteration, objective * unit)),
-            progress=self.progress,
-        )
-        leader = schedule.close()
+        leader, run = schedule.run(settings.max_iter, self.callback, self.progress)
         (W, H), loss = self.concluded(*self._in_order(leader.factors))
         if np.isnan(loss):
             raise InputError("the loss is not a number on this data: its values are too far apart")

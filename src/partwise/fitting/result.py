@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.data import Observations
 from partwise.data.conversion import on_host
 from partwise.errors import InputError
-from partwise.losses import Bregman
+from partwise.fitting.settings import storable_seed
+from partwise.losses import Beta, Bregman
 from partwise.storage import StrPath, read_archive, write_archive
 
 _ARRAYS = ("W", "H", "history", "restart_losses")
@@ -76,17 +78,41 @@ class Factorization:
         write_archive(path, "model", arrays, metadata)
 
     def __repr__(self) -> str:
-        state = (
-            "converged"
-            if self.converged
-            else "interrupted"
-            if self.interrupted
-            else "not converged"
-        )
+        state = "interrupted" if self.interrupted else "not " * (not self.converged) + "converged"
         return (
             f"<Factorization: {self.model}, {self.W.shape[0]} x {self.H.shape[-1]},"
             f" rank {self.rank}, loss {self.loss:.6g}, {state} after {self.n_iter} iterations>"
         )
+
+
+def factorization(
+    observed: Observations,
+    W: Any,
+    H: Any,
+    record: dict[str, Any],
+    settings: dict[str, Any],
+    *,
+    model: str = "nmf",
+    extras: dict[str, NDArray] | None = None,
+) -> Factorization:
+    """The result of fitting `observed`. `record` is from `best_of`, in the caller's units."""
+    entries = {
+        "loss": observed.loss.beta if isinstance(observed.loss, Beta) else observed.loss,
+        "weighted": observed.weights is not None,
+        "unstored": "missing" if observed.stored_only else "zero",
+        "allow_negative": observed.allow_negative,
+    }
+    return Factorization(
+        np.ascontiguousarray(W) if type(W) is np.ndarray else W,
+        H,
+        **record,
+        zeros_left_out=observed.zeros_left_out,
+        row_labels=observed.row_labels,
+        column_labels=observed.column_labels,
+        settings=entries | settings | {"seed": storable_seed(settings.get("seed"))},
+        model=model,
+        extras=extras or {},
+    )
 
 
 def load(path: StrPath) -> Factorization:

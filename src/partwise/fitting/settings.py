@@ -26,8 +26,11 @@ class Settings:
     shuffle: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.rank, str) and self.rank == "auto":
+            raise InputError("rank must be a whole number; select_rank finds a good one")
         for name in ("rank", "restarts", "max_iter"):
             require_count(name, getattr(self, name))
+            object.__setattr__(self, name, int(getattr(self, name)))  # NumPy's integers overflow
         if self.rank > MOST_COMPONENTS:
             raise InputError(f"rank can be at most {MOST_COMPONENTS:,}, not {self.rank:,}")
         if not (isinstance(self.tol, Real | np.floating) and 0 <= float(self.tol) < np.inf):

@@ -1,7 +1,7 @@
 """Alternating updates of the two factors, with momentum that is dropped when it overshoots."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -16,6 +16,14 @@ _PATIENCE = 5  # iterations without a new best, after which the solver goes back
 class Iterate(NamedTuple):
     rows: Rows
     columns: Position
+    loss: float
+    objective: float
+
+
+class Leader(NamedTuple):
+    """What is worth keeping of an iterate."""
+
+    factors: Any
     loss: float
     objective: float
 
@@ -59,6 +67,11 @@ class Alternation:
     @property
     def pace(self) -> Pace:
         return self.throttle.pace if self.throttle else PLAIN
+
+    @property
+    def leader(self) -> Leader:
+        best = self.best
+        return Leader((best.rows.A, best.columns.point), best.loss, best.objective)
 
     def step(self) -> float:
         before, pace = self.now, self.pace

@@ -1,76 +1,90 @@
 """The course of one fit: heats between starts, then the winner in each precision that it needs."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from partwise.data import Observations
-from partwise.solvers.alternation import Alternation
-from partwise.solvers.loop import has_stalled
-
-Factors = tuple[NDArray, NDArray]
+from partwise.solvers.alternation import Leader
+from partwise.solvers.loop import Callback, Run, Solver, has_stalled, iterate
 
 # A heat ends close enough to a local minimum to tell a good one from a poor one.
 _HEAT_TOL, _HEAT_WINDOW = 1e-3, 5
 SINGLE_RESOLUTION = 1e-6  # the least relative gain, and relative loss, that float32 can judge
 
 
-class Leader(NamedTuple):
-    factors: Factors
-    loss: float
-    objective: float
+class Descent(Solver, Protocol):
+    @property
+    def leader(self) -> Leader:
+        """The best iterate so far."""
+
+    def is_stationary(self, tol: float) -> bool:
+        """Whether the gradient agrees that it is a minimum."""
 
 
 class Schedule:
-    """A solver for the one loop. `leader` is the best pair of factors met so far.
+    """A solver for the one loop. `leader` is the best iterate of any start.
 
-    `solver(factors, dtype)` sets up an alternation. The course does not depend on how many
+    `solver(factors, dtype)` sets up a descent. It moves to the next of the `precisions` when the
+    loss is under the share `resolution` of X's size. The course does not depend on how many
     iterations are allowed, so more never give a worse fit.
     """
 
     def __init__(
         self,
-        starts: Sequence[Callable[[], Factors]],
-        solver: Callable[[Factors, type], Alternation],
+        starts: Sequence[Callable[[], Any]],
+        solver: Callable[[Any, type], Descent],
         precisions: Sequence[type],
         tol: float,
         observed: Observations,
+        resolution: float = SINGLE_RESOLUTION,
     ) -> None:
         self.starts, self.solver, self.precisions = starts, solver, precisions
-        self.tol, self.size, self.bulk = tol, observed.size, observed.bulk
+        self.tol, self.bulk, self.unit = tol, observed.bulk, observed.loss_unit
+        self.blurred = resolution * observed.size
         # A caller who works in float32 is not charged for float64 merely for a tight tolerance.
         self.is_tight = tol < SINGLE_RESOLUTION and observed.dtype == np.float64
         rounding = (16 * float(np.finfo(precisions[-1]).eps)) ** 2  # a gain that is only noise
-        self.negligible = max(self.bulk * tol**2, self.size * rounding / tol if tol else 0)
-        self.current: Alternation | None = solver(starts[0](), precisions[0])
-        self.leader = self._lead(self.current)
-        self.may_stop = False
+        self.negligible = max(self.bulk * tol**2, observed.size * rounding / tol if tol else 0)
+        self.current = solver(starts[0](), precisions[0])
+        self.leader = self.current.leader
         self._history: list[float] = []  # of the current start alone
+        self._in_heats = len(starts) > 1
         self._iterations = self._course()
+
+    def run(
+        self, max_iter: int, callback: Callback | None, progress: bool | None
+    ) -> tuple[Leader, Run]:
+        """Run to the end. Objectives are on the packed scale, but for those that are called back."""
+        run = iterate(
+            self,
+            max_iter=max_iter,
+            tol=self.tol,
+            negligible=self.negligible,
+            confirm=self._has_converged,
+            callback=callback and (lambda count, objective: callback(count, objective * self.unit)),
+            progress=progress,
+        )
+        self._iterations.close()  # the paused course would keep the working arrays
+        vars(self).pop("current", None)
+        return self.leader, run
 
     def step(self) -> float:
         next(self._iterations)
         return self.leader.objective
 
-    def has_converged(self) -> bool:
-        if self._needs_more_precision():
+    def _has_converged(self) -> bool:
+        if self._in_heats or self._needs_more_precision():
             return False
-        return self.may_stop and self._running().is_stationary(self.tol)
+        is_slow = has_stalled(self._history, self.tol, self.negligible)
+        return is_slow and self.current.is_stationary(self.tol)
 
-    def close(self) -> Leader:
-        """Let go of the working arrays, which the paused course would otherwise keep."""
-        self._iterations.close()
-        self.current = None
-        return self.leader
-
-    def _course(self) -> Generator[None, None, None]:
-        if len(self.starts) > 1:
+    def _course(self) -> Generator[Any, None, None]:
+        if self._in_heats:
             yield from self._heats()
-        for history in self._steps():
-            self.may_stop = has_stalled(history, self.tol, self.negligible)
-            yield
+            self._in_heats = False
+        yield from self._steps()
 
     def _heats(self) -> Iterator[None]:
         winning: list[float] = []
@@ -92,34 +106,25 @@ class Schedule:
             self._resume(winning)
 
     def _steps(self) -> Iterator[list[float]]:
-        """Step the current alternation for ever, giving its own history each time."""
+        """Step the current descent for ever, giving its own history each time."""
         while True:
             if self._needs_more_precision():
                 self.precisions = self.precisions[1:]
                 self._resume([])
-            self._history.append(self._running().step())
+            self._history.append(self.current.step())
             if self._history[-1] <= self.leader.objective:
-                self.leader = self._lead(self._running())
+                self.leader = self.current.leader
             yield self._history
 
     def _resume(self, history: list[float]) -> None:
-        self.current, self.may_stop = None, False  # frees the matrix, in case it is packed anew
+        del self.current  # frees the matrix, in case it is packed anew
         self.current = self.solver(self.leader.factors, self.precisions[0])
-        self.leader = self._lead(self.current)
+        self.leader = self.current.leader
         self._history = [value + (self.leader.objective - history[-1]) for value in history]
-
-    def _running(self) -> Alternation:
-        assert self.current is not None
-        return self.current
 
     def _needs_more_precision(self) -> bool:
         if len(self.precisions) == 1:
             return False
         if self.is_tight and has_stalled(self._history, SINGLE_RESOLUTION):
             return True
-        return self.leader.loss < SINGLE_RESOLUTION * self.size
-
-    @staticmethod
-    def _lead(solver: Alternation) -> Leader:
-        best = solver.best
-        return Leader((best.rows.A, best.columns.point), best.loss, best.objective)
+        return self.leader.loss < self.blurred
