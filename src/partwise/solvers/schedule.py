@@ -56,7 +56,7 @@ class Schedule:
     def run(
         self, max_iter: int, callback: Callback | None, progress: bool | None
     ) -> tuple[Leader, Run]:
-        """Run to the end. Objectives are on the packed scale, but for those that are called back."""
+        """Run to the end. Objectives are on the packed scale, except in the callback."""
         run = iterate(
             self,
             max_iter=max_iter,
