@@ -108,6 +108,12 @@ def test_a_factor_that_fits_noise_is_not_always_found_again():
     assert apportion(X, U, 7, restarts=4, bootstrap=15).bootstrap.mapped.min() < 1
 
 
+def test_more_starts_are_made_until_two_agree(monkeypatch):
+    monkeypatch.setattr("partwise.applications.apportion.starts._BATCH", 1)
+    X, U, *_ = planted()
+    assert apportion(X, U, 3, bootstrap=0).starts.agrees.tolist() == [True, True]
+
+
 def test_block_length_follows_the_autocorrelation():
     noise = np.random.default_rng(0).normal(size=(3, 1000))
     smooth = np.array([np.convolve(row, 0.8 ** np.arange(40), "same") for row in noise])

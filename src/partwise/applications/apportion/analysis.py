@@ -85,7 +85,7 @@ def apportion(
     rank: Rank,
     *,
     robust: bool = True,
-    restarts: int = 80,
+    restarts: int | None = None,
     weak: Names = (),
     bad: Names = (),
     total: str | None = None,
@@ -111,7 +111,7 @@ def apportion(
     uncertainty : the same, or two rows: detection limits, and errors in percent. None takes the
         sheet `uncertainty_sheet`, or that named Unc..., of the concentrations' workbook.
     robust : let residuals beyond four uncertainties count linearly.
-    restarts : the number of random starts.
+    restarts : the number of random starts. By default 80, and up to 400 until two agree.
     weak, bad : species whose uncertainty is tripled, and species to leave out.
     total : the species that is the total mass. It is made weak.
     categorise : also make species bad below a signal-to-noise ratio of 0.5, and weak below 1.
@@ -135,7 +135,7 @@ def apportion(
         fill_median=fill_median,
         extra_uncertainty=extra_uncertainty,
     )
-    model = Model(data.concentrations, data.uncertainties, robust=robust)
+    model = Model.of(data.concentrations, data.uncertainties, robust)
     rank, survey = resolve_rank(
         model.X, rank, seed=seed, weights=model.precision**2, allow_negative=True
     )
@@ -150,21 +150,21 @@ def apportion(
         W, H = solution.A.T, solution.B * model.units
         return Apportionment(W, H, solution.q_true, solution.q_robust, robust, data, starts)
 
-    found = result(base)
+    found: dict[str, Any] = {"survey": survey}
     if survey:
         fits = {k: best_of_starts(model, k, _SURVEY_STARTS, for_starts)[0] for k in survey.ranks}
-        ratios = {k: fit.q_true / data.expected_q(k) for k, fit in (fits | {rank: base}).items()}
-        found = replace(found, survey=survey, q_by_rank=ratios)
+        fits[rank] = base
+        found["q_by_rank"] = {k: fit.q_true / data.expected_q(k) for k, fit in fits.items()}
     if bootstrap:
-        found = replace(found, bootstrap=resample(model, base, bootstrap, block, for_bootstrap))
+        found["bootstrap"] = resample(model, base, bootstrap, block, for_bootstrap)
     if displace:
         strong = np.flatnonzero(~data.is_weak)
-        found = replace(found, displacement=pulling.displace(model, base, strong, displace))
+        found["displacement"] = pulling.displace(model, base, strong, displace)
     if rotate or pulls.any():
         direction = pulls if pulls.any() else np.sign(rotate) * pulling.sharpening(base)
         rotated = pulling.rotate(model, base, direction, abs(rotate) or PULL_PERCENT)
-        found = replace(found, rotated=result(rotated))
-    return found
+        found["rotated"] = result(rotated)
+    return replace(result(base), **found)
 
 
 def _percentages(profiles: NDArray) -> NDArray:
@@ -173,11 +173,15 @@ def _percentages(profiles: NDArray) -> NDArray:
 
 
 def _check_settings(
-    restarts: int, bootstrap: int, block: int | None, displace: float | None, rotate: float
+    restarts: int | None, bootstrap: int, block: int | None, displace: float | None, rotate: float
 ) -> None:
-    require_count("restarts", restarts)
-    for name, count in (("bootstrap", bootstrap or 1), ("block", 1 if block is None else block)):
-        require_count(name, count)
+    for name, count in {
+        "restarts": restarts,
+        "bootstrap": bootstrap or None,
+        "block": block,
+    }.items():
+        if count is not None:
+            require_count(name, count)
     if displace is not None and not 0 <= displace < np.inf:
         raise InputError(f"displace is a rise in Q, such as 4, not {displace}")
     if not abs(rotate) <= 100:

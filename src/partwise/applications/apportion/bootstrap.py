@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.applications.apportion.model import Model, Solution
-from partwise.selection import match_components, run_all
+from partwise.selection import match_components
 
 MAPPED = 0.6  # the least correlation of contributions at which a factor is the same one
 
@@ -46,7 +46,7 @@ def resample(
         order, correlation = match_components(reference, found.A, "correlation")
         return np.where(correlation[:, None] >= MAPPED, found.B[order], np.nan)
 
-    return Bootstrap(np.array(run_all(refit, zip(rng.spawn(count)))) * model.units, block)
+    return Bootstrap(np.array(model.run_all(refit, rng.spawn(count))) * model.units, block)
 
 
 def block_length(contributions: NDArray) -> int:

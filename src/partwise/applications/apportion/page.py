@@ -16,6 +16,7 @@ from partwise.report.selection import survey_section
 WELL_MAPPED = 0.8
 MOST_SPECIES_CHARTS = 60
 MOST_PAIRS = 28
+MOST_POINTS = 700  # in a scatter plot
 _DECADES = 5  # shown of a profile, below its largest entry
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
 _WEEKDAYS = "Mon Tue Wed Thu Fri Sat Sun"
@@ -159,7 +160,7 @@ def _contributions(found: Apportionment) -> Blocks:
     if times is not None and (cycles := list(_cycles(times, found.contributions))):
         yield report.multiples(cycles, columns=len(cycles))
     pairs = list(combinations(range(found.rank), 2))[:MOST_PAIRS]
-    thinned = found.contributions[:: -(-len(values) // 1000)].T
+    thinned = found.contributions[:: -(-len(values) // MOST_POINTS)].T
     if pairs:
         plots = [
             report.scatter(
@@ -207,7 +208,7 @@ def _residuals(found: Apportionment) -> Blocks:
         for j, name in shown
     ]
     yield report.details("Scaled residuals by species, cut at ±10", report.multiples(histograms))
-    rows = slice(None, None, -(-len(residuals) // 700))
+    rows = slice(None, None, -(-len(residuals) // MOST_POINTS))
     scatters = [
         report.scatter(
             data.concentrations[rows, j],

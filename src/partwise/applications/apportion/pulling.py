@@ -5,16 +5,15 @@ a profile is a row of B times the mean of its contributions. That is linear in e
 usual rule solves it. Outliers keep the weights that they have in the base solution.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.applications.apportion.descent import Factors, Weighted, descend
 from partwise.applications.apportion.model import Model, Solution
-from partwise.data.statistics import Quadratic
-from partwise.models.reweighted import Factors, descend
-from partwise.selection import run_all, similarities
+from partwise.selection import similarities
 
 _PRECISION = 3e-3  # ten iterations that gain less than this share of the rise end a fit
 _CLOSE = 1.15  # a rise within this factor of the one wanted ends the search
@@ -48,10 +47,10 @@ class Puller:
     def __init__(self, model: Model, base: Solution) -> None:
         self.base = base
         weights = model.weights(base.factors)
-        self.matrix = model.data.under(weights, np.float64)
-        self.q = 2 * self.matrix.divergence(*map(np.ascontiguousarray, base.factors))
+        self.matrix = Weighted(model.X, weights)
+        self.q = 2 * self.matrix.divergence(*base.factors)
         self.curvature = np.maximum(np.square(base.A) @ weights, 1e-300)
-        self.largest_drop = 0.0
+        self.rises = [0.0]  # of every trial
 
     def pull(self, direction: NDArray, rise: float) -> tuple[Factors, float]:
         """The furthest factors found within about `rise`, and sum(C * profiles) at that rise."""
@@ -81,24 +80,20 @@ class Puller:
 
     def _try(self, direction: NDArray, strength: float, start: _Trial, rise: float) -> _Trial:
         force = strength * direction
-
-        def on_contributions(statistics: Quadratic, A: NDArray, B: NDArray) -> Quadratic:
-            push = (force * B).sum(axis=1, keepdims=True) / A.shape[1]
-            return replace(statistics, cross=statistics.cross + push)
-
-        def on_profiles(statistics: Quadratic, B: NDArray, A: NDArray) -> Quadratic:
-            return replace(statistics, cross=statistics.cross + force * A.mean(axis=1)[:, None])
-
-        tol, terms = _PRECISION * rise / max(self.q, rise), (on_contributions, on_profiles)
+        pushes = (
+            lambda B: (force * B).sum(axis=1, keepdims=True) / len(self.matrix.X),
+            lambda A: force * A.mean(axis=1, keepdims=True),
+        )
+        tol = _PRECISION * rise / max(self.q, rise)
         # The fit moves about in proportion to the strength, but creeps there if left to itself.
         ratio = strength / start.strength if start.strength else 0
         A, B = (
             np.maximum(old + ratio * (new - old), 0)
             for old, new in zip(self.base.factors, start.factors, strict=True)
         )
-        (A, B), _ = descend(self.matrix, (A, B), max_iter=1000, tol=tol, terms=terms)
+        (A, B), _ = descend(self.matrix, (A, B), max_iter=1000, tol=tol, pushes=pushes)
         risen = 2 * self.matrix.divergence(A, B) - self.q
-        self.largest_drop = max(self.largest_drop, -risen)
+        self.rises.append(risen)
         return _Trial((A, B), strength, risen, float(A.mean(axis=1) @ (direction * B).sum(axis=1)))
 
 
@@ -106,17 +101,18 @@ def displace(model: Model, base: Solution, species: NDArray, rise: float) -> Dis
     """Displace the entries of each profile for the given `species`, down and up."""
     puller, rank = Puller(model, base), len(base.B)
 
-    def bound(sign: int, factor: int, column: int) -> tuple[float, NDArray]:
-        direction = np.zeros(base.B.shape)
+    def bound(entry: tuple[int, int, int]) -> tuple[float, NDArray]:
+        (sign, factor, column), direction = entry, np.zeros(base.B.shape)
         direction[factor, column] = sign
         (A, _), reach = puller.pull(direction, rise)
         return max(sign * reach, 0), similarities(base.A, A).argmax(axis=1) != np.arange(rank)
 
-    values, swapped = zip(*run_all(bound, product((-1, 1), range(rank), species)), strict=True)
+    entries = list(product((-1, 1), range(rank), species))
+    values, swapped = zip(*model.run_all(bound, entries), strict=True)
     bounds, swaps = np.full((2, *base.B.shape), np.nan), np.sum(swapped, axis=0)
     bounds[:, :, species] = np.reshape(values, (2, rank, -1))
     lower, upper = np.minimum(bounds[0], base.B), np.maximum(bounds[1], base.B)
-    return Displacement(lower * model.units, upper * model.units, rise, swaps, puller.largest_drop)
+    return Displacement(lower * model.units, upper * model.units, rise, swaps, -min(puller.rises))
 
 
 def sharpening(base: Solution) -> NDArray:

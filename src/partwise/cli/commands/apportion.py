@@ -34,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--uncertainty-sheet", metavar="NAME", help="the sheet that holds the uncertainties")
     options.add_rank(parser, noun="sources")
     add("--robust", action=BooleanOptionalAction, help="limit the pull of outliers (default: on)")
-    add("--restarts", type=options.positive, metavar="N", help="random starts (default: 80)")
+    add("--restarts", type=options.positive, metavar="N", help="random starts (default: 80 to 400)")
     _add_data_options(parser)
     _add_error_options(parser)
     options.add_reading(parser)
