@@ -40,3 +40,12 @@ def summed(counts: Counts, function: Callable[[sparse.csr_array], Any]) -> Any:
 def by_row(counts: Counts, function: Callable[[sparse.csr_array, slice], NDArray]) -> NDArray:
     """One value for each document, from `function(batch, rows)`."""
     return np.concatenate([function(batch, rows) for rows, batch in batches(counts)])
+
+
+def some_rows(alike: list[Counts], count: int, seed: int) -> list[sparse.csr_array]:
+    """The same random rows of each: `count` at most, and no more than the memory limit allows."""
+    if sparse.issparse(alike[0]):
+        rows = np.sort(np.random.default_rng(seed).permutation(alike[0].shape[0])[:count])
+        return [each[rows] for each in alike]
+    count = min(count, alike[0].sample().values.shape[0])
+    return [each.sample(count, seed).values for each in alike]

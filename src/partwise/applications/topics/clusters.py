@@ -9,62 +9,57 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from partwise.applications.topics.batches import Counts, batches, by_row
-from partwise.data.weights import with_values
+from partwise.applications.topics.weighting import distinct_terms
+from partwise.kernels.packing import register_width, table
+from partwise.kernels.words import reassign
 
 SMOOTHING = 0.1  # Added to each count. More would drain the small clusters into the large.
-MOST_ROUNDS = 10
-SETTLED = 0.001  # The share of documents that may still be moving.
+MOST_ROUNDS = 6
+SETTLED = 0.002  # The share of documents that may still be moving.
 
 
 def refine(damped: Counts, shares: NDArray) -> NDArray:
     """Each document's cluster, starting from its largest share."""
-    clusters, placed = shares.argmax(axis=1), shares.any(axis=1)
+    clusters, rank = shares.argmax(axis=1), shares.shape[1]
+    counts = table(pool(damped, clusters, rank), register_width(np.float32))[0]
+    counts += SMOOTHING
+    tables = counts, np.log(counts), np.einsum("ja->a", counts, dtype=float)[:rank], SMOOTHING
+    sizes = np.bincount(clusters[distinct_terms(damped) > 0], minlength=rank)
+    log_priors = _log_priors(shares)
     for _ in range(MOST_ROUNDS):
-        moved = assign(damped, shares, pool(damped, clusters, shares.shape[1]), clusters)
-        moved = np.where(np.isin(clusters, moved[placed]), moved, clusters)  # None is emptied.
-        if np.mean(moved != clusters) < SETTLED:
+        moves = sum(
+            reassign(*_arrays(batch), log_priors[rows], *tables, sizes, clusters[rows])
+            for rows, batch in batches(damped)
+        )
+        if moves <= SETTLED * len(clusters):
             break
-        clusters = moved
-    return moved
+    return clusters
 
 
-def assign(
-    damped: Counts, shares: NDArray, counts: NDArray, clusters: NDArray | None = None
-) -> NDArray:
-    """The likeliest cluster of each document. `shares` decide where the words say little.
-
-    A document that is in one of `clusters` is judged against it with its own words taken out.
-    Otherwise its rare words would hold it wherever it began.
-    """
+def assign(damped: Counts, shares: NDArray, counts: NDArray) -> NDArray:
+    """The likeliest cluster of each new document, by the clusters' `counts` (rank, terms)."""
     smoothed = counts + SMOOTHING
     log_rates = np.log(smoothed.T / smoothed.sum(axis=1), dtype=np.float32, order="C")
-
-    def likeliest(batch: sparse.csr_array, rows: slice) -> NDArray:
-        scores = batch @ log_rates
-        if clusters is not None:
-            own = clusters[rows]
-            scores[np.arange(len(own)), own] = _left_out(batch, smoothed, own)
-        return (scores + np.log(shares[rows] + 0.01)).argmax(axis=1)
-
-    return by_row(damped, likeliest)
+    log_priors = _log_priors(shares)
+    return by_row(damped, lambda batch, rows: (batch @ log_rates + log_priors[rows]).argmax(axis=1))
 
 
 def pool(damped: Counts, clusters: NDArray, rank: int) -> NDArray:
-    """The sum of each cluster's rows."""
-    counts = np.zeros((rank, damped.shape[1]))
+    """The sum of each cluster's rows, (rank, terms)."""
+    counts = np.zeros((rank, damped.shape[1]), np.float32)
     for rows, batch in batches(damped):
-        cells = _cells(batch, clusters[rows])
-        counts += np.bincount(cells, batch.data, counts.size).reshape(counts.shape)
+        owners = clusters[rows].astype(batch.indices.dtype).repeat(np.diff(batch.indptr))
+        counts += sparse.coo_array((batch.data, (owners, batch.indices)), counts.shape).toarray()
     return counts
 
 
-def _left_out(batch: sparse.csr_array, smoothed: NDArray, own: NDArray) -> NDArray:
-    others = (smoothed.take(_cells(batch, own)) - batch.data).astype(np.float32)
-    lengths = batch.sum(axis=1)
-    by_term = with_values(batch, batch.data * np.log(others))
-    return by_term.sum(axis=1) - lengths * np.log(smoothed.sum(axis=1)[own] - lengths)
+def _log_priors(shares: NDArray) -> NDArray:
+    """The shares decide where the words say little."""
+    return np.log(shares + 0.01, dtype=np.float32, order="C")
 
 
-def _cells(batch: sparse.csr_array, own: NDArray) -> NDArray:
-    """Where each entry falls in the flattened counts of its document's cluster."""
-    return np.repeat(own * batch.shape[1], np.diff(batch.indptr)) + batch.indices
+def _arrays(batch: sparse.csr_array) -> tuple[NDArray, NDArray, NDArray]:
+    """In one set of types, so that the kernel is compiled once."""
+    kinds = (batch.indptr, np.int64), (batch.indices, np.int32), (batch.data, np.float32)
+    starts, indices, values = (np.require(array, kind, "CW") for array, kind in kinds)
+    return starts, indices, values

@@ -16,8 +16,6 @@ from partwise.applications.topics.words import default_stop_words
 from partwise.errors import InputError
 from partwise.selection import Rank
 
-SMALL_JOB = 10_000_000  # Stored counts times topics.
-
 
 def topics(
     documents: Any,
@@ -39,7 +37,7 @@ def topics(
     counts stay on disk, and the options of `read`.
     `stop_words` are left out, as are the built-in ones unless `default_stops` is false. The terms
     kept are the `max_terms` commonest of those in at least `min_documents` documents.
-    `restarts` is the number of fits to choose from: by default 8, or 4 for a large job.
+    `restarts` is the number of fits to choose from: by default 8, falling to 4 for a large job.
     """
     if isinstance(stop_words, str):
         raise InputError(f"stop_words is a collection of words, not the string {stop_words!r}")
@@ -58,8 +56,7 @@ def topics(
         raise InputError(
             f"{rank} topics are too many for {usable:,} usable documents and {len(columns):,} terms"
         )
-    attempts = restarts or (8 if frequency.sum() * rank < SMALL_JOB else 4)
-    best = search(X, damped, rank, attempts, seed)
+    best = search(X, damped, rank, restarts, seed)
 
     order = np.argsort(-np.bincount(best.clusters[filled], minlength=rank), kind="stable")
     terms = [corpus.terms[at] if corpus.terms else str(at + 1) for at in columns]

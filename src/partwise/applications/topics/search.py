@@ -2,22 +2,32 @@
 
 Squared error would often sooner halve a large topic than find a small one, so the lowest loss is
 a poor guide. Every other attempt therefore fits spare topics and merges the most alike, and the
-attempts are judged by how well their clusters divide the documents.
+attempts are judged by how well their clusters divide the documents. They are short, and see only
+some documents and the commonest terms. The winner then goes on with all of them.
 """
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from partwise.applications.topics import clusters
-from partwise.applications.topics.batches import Counts, by_row
+from partwise.applications.topics.batches import Counts, by_row, some_rows
 from partwise.applications.topics.model import unit_sums
+from partwise.applications.topics.weighting import document_frequency, squared_lengths
+from partwise.data import gram
 from partwise.fitting import Factorization, factorize
-from partwise.scale import Blocks
+from partwise.fitting.transform import project
 from partwise.selection import Rank, RankSurvey, resolve_rank
+from partwise.selection.ranks import candidates
 
-FINE, ROUGH = 1e-4, 1e-3  # Tolerances. Topics that are about to be merged can be rough.
+SHORT, FINAL = 12, 15  # Iterations. Clusters settle long before the loss does.
+FEWEST_DOCUMENTS, DOCUMENTS_A_TOPIC = 2500, 120
+FEWEST_TERMS, TERMS_A_TOPIC = 5000, 150
+SURVEYED_TOPICS = 30  # What the sample for "auto" must serve.
+AFFORDABLE = 6_000_000  # Stored counts times topics, over all attempts.
 KEPT_MODULARITY = 0.95
 
 
@@ -32,15 +42,25 @@ class Attempt:
     is_refined: bool
 
 
-def search(X: Counts, damped: Counts, rank: int, attempts: int, seed: int) -> Attempt:
-    """The best of `attempts` fits of X, the weighted form of the counts `damped`."""
-    spare = _spare(X, rank)
-    seeds = np.random.default_rng(seed).integers(2**31, size=attempts)
+class Sample(NamedTuple):
+    X: sparse.csr_array
+    damped: sparse.csr_array
+    columns: NDArray
+
+
+def search(X: Counts, damped: Counts, rank: int, attempts: int | None, seed: int) -> Attempt:
+    """The best of several fits of X, the weighted form of the counts `damped`."""
+    sample = _sample(X, damped, rank, seed)
+    attempts = attempts or int(np.clip(AFFORDABLE // (sample.X.nnz * rank), 4, 8))
+    ranks = rank, _with_spare(sample.X, rank)
     fits = (
-        _fit(X, rank, spare * (number % 2), "auto" if number < 2 else "random", own_seed)
-        for number, own_seed in enumerate(seeds)
+        _fit(sample.X, ranks[number % 2], start="nndsvd" if number < 2 else "random", seed=own)
+        for number, own in enumerate(np.random.default_rng(seed).integers(2**31, size=attempts))
     )
-    return max((_judge(fit, X, damped) for fit in fits), key=lambda each: each.modularity)
+    best = max(fits, key=lambda fit: _judge(fit, rank, sample.X, sample.damped).modularity)
+    H = np.zeros((len(best.H), X.shape[1]), np.float32)
+    H[:, sample.columns] = best.H
+    return _judge(_fit(X, len(H), FINAL, H=H), rank, X, damped)
 
 
 def choose_rank(X: Counts, damped: Counts, rank: Rank, seed: int) -> tuple[int, RankSurvey | None]:
@@ -48,27 +68,32 @@ def choose_rank(X: Counts, damped: Counts, rank: Rank, seed: int) -> tuple[int, 
 
     Held-out error is no guide: a topic for each running story goes on lowering it.
     """
-    if isinstance(X, Blocks) and not isinstance(rank, int):
-        rows = X.sample().values.shape[0]
-        X, damped = (each.sample(rows, seed).values for each in (X, damped))
+    named = candidates(rank)
+    if named and len(named) == 1:
+        return named[0], None
+    X, damped, _ = _sample(X, damped, named[-1] if named else SURVEYED_TOPICS, seed)
 
     def trial(count: int, own_seed: int) -> tuple[float, NDArray]:
-        attempt = _judge(_fit(X, count, _spare(X, count), "random", own_seed), X, damped)
+        fit = _fit(X, _with_spare(X, count), start="random", seed=own_seed)
+        attempt = _judge(fit, count, X, damped)
         return 1 - attempt.modularity, attempt.H
 
     return resolve_rank(X, rank, seed=seed, trial=trial, repeats=3, criterion="1 - modularity")
 
 
-def _spare(X: Counts, rank: int) -> int:
-    return min(max(rank // 3, 2), min(X.shape) - rank)
+def _sample(X: Counts, damped: Counts, rank: int, seed: int) -> Sample:
+    X, damped = some_rows([X, damped], max(FEWEST_DOCUMENTS, DOCUMENTS_A_TOPIC * rank), seed)
+    commonest = np.argsort(-document_frequency(X), kind="stable")
+    columns = np.sort(commonest[: max(FEWEST_TERMS, TERMS_A_TOPIC * rank)])
+    return Sample(X[:, columns], damped[:, columns], columns)
 
 
-def _fit(X: Counts, rank: int, spare: int, start: str, seed: int) -> Factorization:
-    # An attempt is judged by its clusters, whether or not its loss has settled.
-    tol = ROUGH if spare else FINE
-    fit = factorize(X, rank + spare, start=start, seed=seed, tol=tol, warn=False)
-    if spare and not fit.interrupted:
-        fit = factorize(X, rank, H=_merge(fit, rank), hold_H=True, warn=False)
+def _with_spare(X: Counts, rank: int) -> int:
+    return max(rank, min(rank + max(rank // 3, 2), *X.shape))
+
+
+def _fit(X: Counts, rank: int, iterations: int = SHORT, **options: Any) -> Factorization:
+    fit = factorize(X, rank, max_iter=iterations, warn=False, **options)
     if fit.interrupted:
         raise KeyboardInterrupt
     return fit
@@ -78,26 +103,30 @@ def _merge(fit: Factorization, rank: int) -> NDArray:
     """Join the two topics nearest in angle, until `rank` are left."""
     masses = fit.H * fit.W.sum(axis=0)[:, None]
     masses = masses[: max(rank, np.count_nonzero(masses.any(axis=1)))]  # Any dead ones come last.
-    products = (masses @ masses.T).astype(float)
+    products = gram(masses).astype(float)
     groups = np.eye(len(masses))
     while len(groups) > rank:
-        gram = groups @ products @ groups.T
-        cosines = gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
+        between = groups @ products @ groups.T
+        cosines = between / np.sqrt(np.outer(between.diagonal(), between.diagonal()))
         np.fill_diagonal(cosines, -1)
         kept, joined = np.unravel_index(cosines.argmax(), cosines.shape)
         groups[kept] += groups[joined]
         groups = np.delete(groups, joined, axis=0)
-    return unit_sums(groups.astype(masses.dtype) @ masses)
+    return unit_sums(sparse.csr_array(groups.astype(masses.dtype)) @ masses)
 
 
-def _judge(fit: Factorization, X: Counts, damped: Counts) -> Attempt:
-    shares = unit_sums(fit.W * fit.H.sum(axis=1))
+def _judge(fit: Factorization, rank: int, X: Counts, damped: Counts) -> Attempt:
+    if len(fit.H) > rank:
+        H = _merge(fit, rank)
+        shares = unit_sums(by_row(X, lambda batch, _: project(batch, H)))
+    else:
+        H, shares = unit_sums(fit.H), unit_sums(fit.W * fit.H.sum(axis=1))
     largest, refined = shares.argmax(axis=1), clusters.refine(damped, shares)
     before, after = modularity(X, largest), modularity(X, refined)
     # Where topics show faintly, small clusters have too few words to be modelled, and drain away.
     if after < KEPT_MODULARITY * before:
-        return Attempt(unit_sums(fit.H), shares, largest, before, is_refined=False)
-    return Attempt(unit_sums(fit.H), shares, refined, after, is_refined=True)
+        return Attempt(H, shares, largest, before, is_refined=False)
+    return Attempt(H, shares, refined, after, is_refined=True)
 
 
 def modularity(X: Counts, found: NDArray) -> float:
@@ -108,7 +137,7 @@ def modularity(X: Counts, found: NDArray) -> float:
     """
     rank = found.max() + 1
     sums = clusters.pool(X, found, rank)
-    selves = np.bincount(found, by_row(X, lambda batch, _: batch.power(2).sum(axis=1)), rank)
-    between = sums @ sums.T - np.diag(selves)
+    selves = np.bincount(found, by_row(X, lambda batch, _: squared_lengths(batch)), rank)
+    between = gram(sums) - np.diag(selves)
     between /= max(between.sum(), 1e-9)
     return float(between.trace() - np.square(between.sum(axis=0)).sum())

@@ -26,7 +26,11 @@ def distinct_terms(counts: Counts) -> NDArray:
 def tf_idf(damped: sparse.csr_array, idf: NDArray) -> sparse.csr_array:
     """Rows of unit length, or of zeros."""
     weighted = with_values(damped, damped.data * idf[damped.indices])
-    return _divide_rows(weighted, np.sqrt(weighted.power(2).sum(axis=1)))
+    return _divide_rows(weighted, np.sqrt(squared_lengths(weighted)))
+
+
+def squared_lengths(rows: sparse.csr_array) -> NDArray:
+    return with_values(rows, rows.data**2) @ np.ones(rows.shape[1], rows.dtype)
 
 
 def balance(weighted: Counts) -> Counts:

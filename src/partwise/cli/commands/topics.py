@@ -42,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
     count = partial(add, type=options.positive, metavar="N")
     count("--min-documents", help="keep terms found in this many documents (default: 2)")
     count("--max-terms", help="keep this many of the commonest terms (default: 50000)")
-    count("--restarts", help="keep the best of this many fits (default: 8, or 4 if large)")
+    count("--restarts", help="keep the best of this many fits (default: 4 to 8)")
     options.add_memory(parser)
     options.add_reading(parser)
     options.add_output(parser)
