@@ -5,6 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -116,6 +117,22 @@ def test_fixed_entries_come_back_exactly_and_choose_the_order():
     fit = factorize(planted(H, 50, 0), 3, penalty_H=Fixed(fixed))
     assert np.array_equal(fit.H[:, ::10], H[:, ::10])
     np.testing.assert_allclose(fit.H, H, atol=1e-3)
+
+
+def test_labelled_matrices_are_matched_to_X_by_name():
+    names, shuffled = [f"c{j}" for j in range(20)], np.random.default_rng(0).permutation(20)
+    fixed = pd.DataFrame(np.where(np.eye(3, 20), 0, np.nan), columns=names)
+    links = pd.DataFrame(np.eye(20, k=1), names, names)
+    fits = [
+        factorize(
+            pd.DataFrame(NOISY, columns=names),
+            3,
+            penalty_H=[Fixed(fixed.iloc[:, order]), Graph(1, links.iloc[order, order[::-1]])],
+        )
+        for order in (np.arange(20), shuffled)
+    ]
+    assert not fits[1].H.diagonal().any()
+    np.testing.assert_array_equal(fits[0].H, fits[1].H)
 
 
 def steps():
@@ -243,6 +260,7 @@ def test_the_manuals_table_is_what_the_planner_allows():
         (TotalVariation(0.1, (5, 5)), "X has 30 samples"),
         (Graph(1, np.eye(4)), "must be 30 x 30"),
         (Graph(1, -np.ones((30, 30))), "row 0, column 0"),
+        (Fixed(-np.eye(30, 3)), "row 0, column 0"),
         (Fixed(np.zeros((3, 30))), r"W has shape \(30, 3\)"),
         ([Fixed(np.full((30, 3), 0.5)), SumToOne()], "row 0 of W cannot sum to one"),
         ([Fixed(np.resize([1.0, 0], (30, 3))), Unimodal()], "from being unimodal"),

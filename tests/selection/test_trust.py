@@ -2,12 +2,14 @@ import tracemalloc
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import squareform
 from sklearn.metrics import adjusted_rand_score, silhouette_samples, silhouette_score
 
-from partwise import InputError, factorize
+from partwise import L1, InputError, Unimodal, factorize
 from partwise.selection import bootstrap, consensus, match_components, similarities, sparseness
 from partwise.selection.matching import agree
 
@@ -31,7 +33,7 @@ def test_matching_is_the_best_of_all_pairings():
 
 
 def test_a_dead_component_is_like_nothing():
-    assert similarities([[0, 0], [3, 4]], [[4, 3]]).ravel() == pytest.approx([0, 0.96])
+    assert similarities([[0, 0], [3e200, 4e200]], [[4, 3]]).ravel() == pytest.approx([0, 0.96])
 
 
 def test_stability_is_the_silhouette_of_the_matched_components():
@@ -100,13 +102,31 @@ def test_bootstrap_intervals_cover_the_planted_components():
     H[0, :2] = H[1, 2:4] = 0
     planted = H / np.linalg.norm(H, axis=1, keepdims=True)
     covered = []
-    for seed in range(1, 13):
+    for seed in range(1, 9):
         X = draw(150, seed)
-        found = bootstrap(X, factorize(X, 2, allow_negative=True), resamples=50)
+        found = bootstrap(X, factorize(X, 2, allow_negative=True))
         truth = planted[match_components(found.H, planted)[0]]
         covered.append(((found.lower <= truth) & (truth <= found.upper))[truth > 0.05])
         assert (found.recovered == 1).all()
-    assert 0.78 < np.concatenate(covered).mean() < 0.97
+    assert 0.84 < np.concatenate(covered).mean() < 0.97
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_bootstrap_allows_for_the_bias_that_many_rows_of_counts_leave(store):
+    rng = np.random.default_rng(0)
+    H = rng.gamma(0.7, size=(3, 24)) * (rng.random((3, 24)) < 0.8)
+    X = store(rng.poisson(6 * rng.gamma(0.4, 2.5, (2000, 3)) @ H))
+    found = bootstrap(X, factorize(X, 3, loss="kl"), resamples=30)
+    truth = (H / np.linalg.norm(H, axis=1, keepdims=True))[match_components(found.H, H)[0]]
+    assert ((found.lower <= truth) & (truth <= found.upper))[truth > 0.02].mean() > 0.8
+
+
+def test_refits_keep_the_penalties_of_the_fit():
+    X = clustered(60)[0]
+    fit = factorize(X, 3, penalty_H=L1(0.3))
+    assert (fit.H == 0).any() and bootstrap(X, fit, resamples=5).upper[fit.H == 0].max() < 1e-6
+    with pytest.raises(InputError, match="Unimodal on W"):
+        bootstrap(X, factorize(X, 3, penalty_W=Unimodal()))
 
 
 def test_blocks_widen_the_intervals_of_correlated_rows():
@@ -127,6 +147,8 @@ def test_the_bootstrap_refuses_a_fit_of_other_data():
     X = clustered(30)[0]
     with pytest.raises(InputError, match="shape"):
         bootstrap(X[:20], factorize(X, 2))
+    with pytest.raises(InputError, match="same order"):
+        bootstrap(pd.DataFrame(X).iloc[:, ::-1], factorize(pd.DataFrame(X), 2))
 
 
 def test_sparseness():

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from partwise.data import Matrix, Observations
+from partwise.data import Matrix, Observations, as_labelled
+from partwise.data.checks import checked
 from partwise.data.matrix import SQUARED_ERROR
+from partwise.data.weights import in_order, with_values
 from partwise.penalties import kinds, links
 from partwise.penalties.kinds import Penalty, Yardstick
 from partwise.penalties.support import sums_across_components
@@ -33,6 +35,25 @@ def measure(observed: Observations, matrix: Matrix) -> Yardstick:
     return Yardstick(
         float(np.sqrt(squares / mass)) * scale, typical * scale, mass / (rows * columns), weight
     )
+
+
+def aligned(penalty: Penalty, factor: str, observed: Observations) -> Penalty:
+    """The penalty with its matrix, if it has one, checked and in the order of X's labels."""
+    wanted = observed.row_labels if factor == "W" else observed.column_labels
+    if isinstance(penalty, kinds.Fixed):
+        data = as_labelled(penalty.values, "Fixed")
+        checked(data, "Fixed", negatives="factors are non-negative")
+        values = np.array(data.values.toarray() if sp.issparse(data.values) else data.values, float)
+        if factor == "W":
+            return kinds.Fixed(in_order(values, data.row_labels, wanted, "Fixed"))
+        return kinds.Fixed(in_order(values.T, data.column_labels, wanted, "Fixed").T)
+    if isinstance(penalty, kinds.Graph) and penalty.affinity is not None:
+        data = as_labelled(penalty.affinity, "the graph")
+        checked(data, "the graph", negatives="affinities are non-negative", gaps=False)
+        rows = in_order(data.values, data.row_labels or data.column_labels, wanted, "the graph")
+        columns = in_order(rows.T, data.column_labels or data.row_labels, wanted, "the graph")
+        return replace(penalty, affinity=columns.T)
+    return penalty
 
 
 def terms_of(
@@ -63,14 +84,12 @@ def terms_of(
             case kinds.TotalVariation(strength, shape):
                 found |= {"variation": strength * linear, "grid": shape or (length,)}
             case kinds.Smoothness(strength, shape, order=order):
-                roughness.append(
-                    strength * quadratic * links.differences(shape or (length,), order)
-                )
+                bends = links.differences(shape or (length,), order)
+                roughness.append(strength * quadratic * bends)
             case kinds.Graph(strength):
-                affinity = _affinity(
-                    penalty, observed.values if factor == "W" else observed.values.T
-                )
-                roughness.append(strength * quadratic * links.laplacian(affinity, length))
+                lines = observed.values if factor == "W" else observed.values.T
+                spreads = links.laplacian(_affinity(penalty, lines), length)
+                roughness.append(strength * quadratic * spreads)
             case kinds.Sparseness(level):
                 found["norm_ratio"] = float(np.sqrt(length) - level * (np.sqrt(length) - 1))
             case kinds.Unimodal():
@@ -109,8 +128,9 @@ def _curvature(observed: Observations, yardstick: Yardstick) -> float:
 def _affinity(graph: kinds.Graph, rows: Any) -> Any:
     if graph.affinity is not None:
         return graph.affinity
-    rows = (
-        sp.csr_array(rows, dtype=float, copy=True) if sp.issparse(rows) else np.array(rows, float)
-    )
-    np.nan_to_num(rows.data if sp.issparse(rows) else rows, copy=False)
-    return links.nearest_neighbours(rows, graph.neighbours)
+    if sp.issparse(rows):
+        rows = sp.csr_array(rows)
+        return links.nearest_neighbours(
+            with_values(rows, np.nan_to_num(rows.data)), graph.neighbours
+        )
+    return links.nearest_neighbours(np.nan_to_num(rows), graph.neighbours)

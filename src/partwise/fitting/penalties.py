@@ -38,6 +38,11 @@ class PenalisedProblem(Problem):
 
     def __post_init__(self) -> None:
         (samples, features), rank = self.observed.shape, self.settings.rank
+        on_W, on_H = (
+            tuple(calibration.aligned(each, name, self.observed) for each in penalties)
+            for name, penalties in zip(NAMES, self.penalties, strict=True)
+        )
+        self.penalties = on_W, on_H
         support.check(self.penalties[0], "W", (samples, rank))
         support.check(self.penalties[1], "H", (rank, features))
         for side in (0, 1) if not self.given.count else ():

@@ -12,41 +12,6 @@ LEAST = 1e-15  # of a factor's entries: it keeps the product of two within float
 
 
 @kernel
-def draw_normals(
-    gram: NDArray,
-    cross: NDArray,
-    floors: NDArray,
-    free: NDArray,
-    sweeps: int,
-    A: NDArray,
-    rng: np.random.Generator,
-) -> None:
-    """Redraw the `free` rows of A (rank, n) from exp(cross' w - w' gram w / 2) on w >= floors."""
-    n, terms = A.shape[1], np.empty((2, BLOCK), A.dtype)
-    for start in range(0, n, BLOCK):
-        count = min(BLOCK, n - start)
-        for turn in range(sweeps * len(free)):
-            a = free[turn % len(free)]
-            conditional(gram, cross, A, a, start, count, terms)
-            for i in range(count):
-                centre, spread = terms[1, i] / terms[0, i], 1 / math.sqrt(terms[0, i])
-                edge = (floors[a] - centre) / spread
-                if edge < 0:
-                    z = rng.standard_normal()
-                    while z < edge:
-                        z = rng.standard_normal()
-                    A[a, start + i] = max(centre + spread * z, floors[a])
-                    continue
-                # In the tail, propose from the exponential that is rejected least (Robert, 1995).
-                peak = 2 / (edge + math.sqrt(edge * edge + 4))
-                while True:
-                    excess = rng.standard_exponential() / (edge + peak)
-                    if (excess - peak) ** 2 < 2 * rng.standard_exponential():
-                        break
-                A[a, start + i] = floors[a] + spread * excess
-
-
-@kernel
 def draw_factor(
     gram: NDArray, cross: NDArray, shape: float, sweeps: int, A: NDArray, rng: np.random.Generator
 ) -> None:

@@ -145,17 +145,6 @@ class Fixed(Penalty):
 
     values: Any
 
-    def __post_init__(self) -> None:
-        values = np.ma.filled(np.ma.array(self.values, dtype=np.float64, copy=True), np.nan)
-        if values.ndim != 2:
-            raise InputError(f"Fixed needs a matrix, not {values.ndim} dimensions")
-        for row, column in np.argwhere((values < 0) | np.isinf(values))[:1]:
-            raise InputError(
-                f"Fixed holds {values[row, column]} at row {row}, column {column};"
-                " a held value must be finite and not negative"
-            )
-        object.__setattr__(self, "values", values)
-
 
 @dataclass(frozen=True)
 class Yardstick(Penalty):
@@ -199,11 +188,7 @@ def _is_void(penalty: object) -> bool:
 
 def _check_number(penalty: Penalty, field: str, highest: float = np.inf) -> None:
     value = getattr(penalty, field)
-    if (
-        not isinstance(value, Real)
-        or not np.isfinite(float(value))
-        or not 0 <= float(value) <= highest
-    ):
+    if not (isinstance(value, Real) and 0 <= float(value) <= highest and value != np.inf):
         allowed = "a number, 0 or more" if highest == np.inf else f"from 0 to {highest:g}"
         raise InputError(
             f"the {field} of {type(penalty).__name__} must be {allowed}, not {value!r}"

@@ -27,13 +27,8 @@ def laplacian(affinity: Any, size: int) -> sp.csr_array:
     """The sum of squared differences over a graph's links, at a mean degree of one."""
     if np.shape(affinity) != (size, size):
         raise InputError(f"the graph must be {size} x {size}, but has shape {np.shape(affinity)}")
-    links = sp.coo_array(affinity, dtype=np.float64)
-    for bad in np.flatnonzero(~(np.isfinite(links.data) & (links.data >= 0)))[:1]:
-        raise InputError(
-            f"the graph holds {links.data[bad]} at row {links.row[bad]}, column {links.col[bad]};"
-            " affinities must be finite and not negative"
-        )
-    links = (links + links.T).tocsr()
+    links = sp.csr_array(affinity, dtype=np.float64)
+    links = links + links.T
     links -= sp.diags_array(links.diagonal())
     degrees = links.sum(axis=1)
     if not degrees.any():

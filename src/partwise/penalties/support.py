@@ -6,12 +6,26 @@ from itertools import combinations
 import numpy as np
 
 from partwise.errors import InputError
-from partwise.penalties.kinds import L1, Fixed, Graph, OnGrid, Penalty, Sparseness, SumToOne
+from partwise.penalties.kinds import (
+    L1,
+    Fixed,
+    Graph,
+    OnGrid,
+    Penalty,
+    Sparseness,
+    SumToOne,
+    Unimodal,
+)
 
 
 def sums_across_components(penalty: Penalty, factor: str) -> bool:
     """Whether this makes each sample's weights in W, or each feature's in H, sum to one."""
     return isinstance(penalty, SumToOne) and penalty.axis == (factor == "W")
+
+
+def heeds_order(penalty: Penalty) -> bool:
+    """Whether it matters which entry of a component is which."""
+    return isinstance(penalty, OnGrid | Graph | Unimodal | Fixed)
 
 
 def check(penalties: tuple[Penalty, ...], factor: str, shape: tuple[int, int]) -> None:

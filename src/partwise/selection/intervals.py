@@ -8,17 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from partwise.data import Labelled, as_labelled
 from partwise.errors import InputError
 from partwise.fitting import Factorization
-from partwise.fitting.settings import generator
+from partwise.fitting.settings import generator, require_count
 from partwise.losses import Beta
+from partwise.models.scaling import unit_rows
+from partwise.penalties import as_tuple, restore
+from partwise.penalties.support import heeds_order
 from partwise.scale import Blocks
-from partwise.selection.matching import match_components, unit_rows
+from partwise.selection.matching import match_components
 from partwise.selection.portion import DATA_OPTIONS, Portion
 from partwise.selection.spreading import Executor, run_all
 
 RECOGNISABLE = 0.9
 RESAMPLES_PER_SIMULATION = 5  # a mean needs fewer refits than a tail does
+# A fit's components are already apart, so data made from them shows only about half of the bias.
+UNDERSTATED = 2
+MOST_FILLED = 1 << 22  # entries of a sparse X, whose simulations are dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +60,18 @@ def bootstrap(
 ) -> Intervals:
     """Percentile intervals on `fit.H`, with each refit's components matched and scaled to it.
 
-    Noise pushes a fit's components apart, by an amount that more rows do not lessen. For dense
-    data under the squared error that bias is simulated, and each interval is stretched to allow
-    for it. Rows are drawn in runs of `block`, which suits a time series. `options` are those
-    that `factorize` was given; `fit` remembers the loss and the meaning of gaps and negatives.
+    Noise pushes a fit's components apart, by an amount that more rows do not lessen. That bias is
+    simulated, and each interval is stretched to allow for it. Rows are drawn in runs of `block`,
+    which suits a time series. `options` are those that `factorize` was given; `fit` remembers the
+    loss, the penalties, and the meaning of gaps and negatives.
     """
     if isinstance(X, Blocks):
         raise InputError("the bootstrap draws rows at random, so it needs all of X in memory")
-    matrix = Portion.of(X, _refit_options(fit, options))
-    if matrix.shape != (len(fit.W), fit.H.shape[1]):
-        raise InputError(f"the fit is not of a matrix with the shape of X, {matrix.shape}")
-    if resamples < 2 or not 0 < level < 1 or not 1 <= block < len(fit.W):
+    require_count("resamples", resamples)
+    require_count("block", block)
+    options = _refit_options(fit, options)
+    matrix = Portion.of(_as_fitted(X, fit), options)
+    if resamples < 2 or not 0 < level < 1 or block >= len(fit.W):
         raise InputError(
             "the bootstrap needs 2 or more resamples, a level between 0 and 1, and a block of"
             f" 1 to {len(fit.W) - 1} rows, not {resamples}, {level} and {block}"
@@ -72,13 +80,24 @@ def bootstrap(
     refit = partial(_resampled, matrix, fit.W, fit.H, block)
     refits = run_all(refit, zip(rng.spawn(resamples)), executor)
     components, similarity = map(np.array, zip(*refits, strict=True))
-    lower, upper = np.quantile(components, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    if matrix.meaning["loss"] == Beta(2.0) and not sparse.issparse(matrix.values):
+    tails = (1 - level) / 2, (1 + level) / 2
+    lower, upper = np.quantile(components, tails, axis=0, method="weibull")  # unbiased tails
+    if not sparse.issparse(matrix.values) or np.prod(matrix.shape) <= MOST_FILLED:
         rngs = rng.spawn(-(-resamples // RESAMPLES_PER_SIMULATION))
-        refits = run_all(partial(_simulated, matrix, fit.W, fit.H), zip(rngs), executor)
-        bias = np.mean([found for found, _ in refits], axis=0) - fit.H
+        refits = run_all(partial(_simulated, matrix.dense(), fit.W, fit.H), zip(rngs), executor)
+        bias = UNDERSTATED * (np.mean([found for found, _ in refits], axis=0) - fit.H)
         lower, upper = (lower - bias.clip(min=0)).clip(0), upper - bias.clip(max=0)
     return Intervals(fit.H, lower, upper, similarity, level)
+
+
+def _as_fitted(X: Any, fit: Factorization) -> Labelled:
+    data = as_labelled(X)
+    if data.values.shape != (len(fit.W), fit.H.shape[1]):
+        raise InputError(f"the fit is not of a matrix with the shape of X, {data.values.shape}")
+    for given, fitted in (data.row_labels, fit.row_labels), (data.column_labels, fit.column_labels):
+        if given and fitted and given != fitted:
+            raise InputError("X must have the rows and columns of the fit, in the same order")
+    return data
 
 
 def _refit_options(fit: Factorization, options: dict[str, Any]) -> dict[str, Any]:
@@ -86,7 +105,13 @@ def _refit_options(fit: Factorization, options: dict[str, Any]) -> dict[str, Any
         raise InputError(f"the bootstrap refits plain NMF, not the model {fit.model!r}")
     if fit.settings.get("weighted") and options.get("weights") is None:
         raise InputError("the fit was weighted, so the bootstrap needs its weights too")
-    kept = {name: fit.settings[name] for name in DATA_OPTIONS if name in fit.settings} | options
+    kept = {name: fit.settings[name] for name in DATA_OPTIONS if name in fit.settings}
+    for name in "penalty_W", "penalty_H":
+        kept[name] = restore(fit.settings.get(name, ()), fit.extras, name)
+    kept |= options
+    for penalty in filter(heeds_order, as_tuple(kept["penalty_W"])):
+        kind = type(penalty).__name__
+        raise InputError(f"the bootstrap draws rows at random, which {kind} on W does not allow")
     # A refit is given every component, where the caller may have given only the first few.
     for name, axis in [("W", 1), ("H", 0)]:
         if options.get(f"hold_{name}") is True and options.get(name) is not None:
@@ -107,12 +132,20 @@ def _resampled(
 def _simulated(
     matrix: Portion, W: NDArray, H: NDArray, rng: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
-    """A refit of data whose true components are H: the model, plus residuals of random sign."""
-    model, unfitted = W @ H, np.prod(1 - len(H) / np.maximum(matrix.shape, len(H) + 1))
-    signs = 2 * rng.integers(2, size=model.shape, dtype=np.int8) - 1
-    model += signs * (matrix.values - model) / float(np.sqrt(unfitted))
+    """A refit of data whose true components are H, with noise as large as the fit's residuals."""
+    model, loss = W @ H, matrix.meaning["loss"]
+    unfitted = float(np.prod(1 - len(H) / np.maximum(matrix.shape, len(H) + 1)))
+    if loss == Beta(2.0):
+        signs = 2 * rng.integers(2, size=model.shape, dtype=np.int8) - 1
+        values = model + signs * (matrix.values - model) / unfitted**0.5
+    else:  # positive, and with the variance that the loss implies
+        misfit, count = matrix.misfit(W, H)
+        mean = model + 1e-9 * model.mean(dtype=float)
+        weights = 1 if matrix.weights is None else np.where(matrix.weights, matrix.weights, 1)
+        scales = 2 * max(misfit, 1e-300) / (count * unfitted * weights * loss.terms(mean, mean)[1])
+        values = np.where(np.isnan(matrix.values), np.nan, rng.gamma(mean / scales, scales))
     meaning = matrix.meaning | {"allow_negative": True}
-    return _refit(replace(matrix, values=model, meaning=meaning), W, H)
+    return _refit(replace(matrix, values=values, meaning=meaning), W, H)
 
 
 def _refit(matrix: Portion, W: NDArray, H: NDArray) -> tuple[NDArray, NDArray]:

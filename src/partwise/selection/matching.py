@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from partwise.errors import InputError
+from partwise.models.scaling import unit_rows
 
 Measure = Literal["cosine", "correlation"]
 
@@ -36,6 +37,8 @@ def similarities(A: ArrayLike, B: ArrayLike, measure: Measure = "cosine") -> NDA
         raise InputError(
             f"components of shapes {first.shape} and {second.shape} cannot be compared"
         )
+    if not (np.isfinite(first).all() and np.isfinite(second).all()):
+        raise InputError("components with a missing or infinite entry cannot be compared")
     if measure == "correlation":
         first, second = (rows - rows.mean(axis=1, keepdims=True) for rows in (first, second))
     return (unit_rows(first) @ unit_rows(second).T).clip(-1, 1)
@@ -99,8 +102,3 @@ def silhouette(distances: NDArray, groups: NDArray) -> NDArray:
     means[items, groups] = np.inf
     outside = means.min(axis=1).clip(0, 1)
     return (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-9)
-
-
-def unit_rows(rows: NDArray) -> NDArray:
-    norms = np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows / np.where(norms > 0, norms, 1)

@@ -50,6 +50,16 @@ class Portion:
         weights = self.weights[index] if varies else self.weights
         return replace(self, values=self.values[index], weights=weights)
 
+    def dense(self) -> "Portion":
+        """The same entries in an array, with NaN in the gaps."""
+        if not sparse.issparse(self.values):
+            return self
+        entries = self.values.tocoo()
+        values = np.full(self.shape, np.nan if self.meaning["unstored"] == "missing" else 0.0)
+        values[entries.coords] = entries.data
+        weights = self.weights.toarray() if sparse.issparse(self.weights) else self.weights
+        return Portion(values, weights, self.meaning | {"unstored": "zero"}, self.options)
+
     def fit(self, rank: int, **options: Any) -> Factorization:
         settings = {**self.meaning, **self.options, **options}
         return quiet_fit(self.values, rank, weights=self.weights, **settings)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from partwise.errors import InputError
 from partwise.fitting import Factorization
-from partwise.fitting.settings import generator
+from partwise.fitting.settings import generator, require_count
 from partwise.selection.matching import agree, silhouette
 from partwise.selection.portion import quiet_fit
 from partwise.selection.spreading import Executor, run_all
@@ -114,6 +114,7 @@ def consensus(
 
     `options` are those of `factorize`, but for `start`: a fixed one would always agree with itself.
     """
+    require_count("restarts", restarts)
     if restarts < 2:
         raise InputError(f"a consensus needs at least 2 restarts, not {restarts}")
     fit = partial(quiet_fit, X, rank, **{**options, "start": "random"})

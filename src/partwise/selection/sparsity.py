@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from partwise.selection.matching import unit_rows
+from partwise.models.scaling import unit_rows
 
 
 def sparseness(rows: ArrayLike) -> NDArray:

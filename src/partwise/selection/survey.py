@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import InputError
-from partwise.fitting.settings import generator
+from partwise.fitting.settings import generator, require_count
 from partwise.selection.held_out import HeldOut
 from partwise.selection.matching import agree
 from partwise.selection.ranks import Rank, candidates
@@ -51,6 +51,7 @@ def select_rank(
     3
     """
     named = candidates(ranks)
+    require_count("repeats", repeats)
     if repeats < 2:
         raise InputError(f"a spread needs at least 2 repeats, not {repeats}")
     rng = generator(seed)

@@ -11,7 +11,7 @@ from partwise.applications.genes.source import Source
 from partwise.data import Labelled, observe
 from partwise.errors import InputError
 from partwise.fitting.transform import project
-from partwise.selection.matching import unit_rows
+from partwise.models.scaling import unit_rows
 
 SURVEYED_SAMPLES = 500  # over all the repeats of a survey
 

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from partwise.data import Labelled, as_labelled
 from partwise.errors import InputError
+from partwise.fitting.settings import generator, require_count
 from partwise.models.exact.cases import symmetric_root
 from partwise.models.exact.ranks import Bracket
 from partwise.models.exact.scaling import Factors, balance, relative_error
@@ -84,7 +84,7 @@ def exact(
     (W, H), method = (np.zeros((len(X), 0)), np.zeros((0, X.shape[1]))), "rank 0"
     matrix_rank, lower, reason = 0, 0, "the matrix is zero"
     if X.any():
-        (W, H), method, bracket = _solve(X, rank, tol, effort, np.random.default_rng(seed))
+        (W, H), method, bracket = _solve(X, rank, tol, effort, generator(seed))
         matrix_rank, lower, reason = bracket.matrix_rank, bracket.lower, bracket.reason
     labels = data.row_labels, data.column_labels
     target, error = int(rank or matrix_rank), relative_error(X, W, H)
@@ -92,8 +92,8 @@ def exact(
 
 
 def _check_settings(rank: int | None, tol: float, effort: float) -> None:
-    if rank is not None and (not isinstance(rank, Integral) or rank < 1):
-        raise InputError(f"rank must be a whole number, 1 or more, not {rank!r}.")
+    if rank is not None:
+        require_count("rank", rank)
     if not 1e-14 <= tol <= 0.01:
         raise InputError(f"tol must be between 1e-14 and 0.01, not {tol}.")
     if not 0 <= effort < np.inf:

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import InputError
+from partwise.fitting.settings import generator
 from partwise.models.exact.newton import rotate
 from partwise.models.exact.scaling import Factors, balance, equalised, relative_error
 from partwise.models.exact.search import MOST_ROTATED, rotations
+from partwise.models.scaling import unit_rows
 
 ZERO = 1e-9  # of a component's largest entry, after balancing
 DISTINCT = 1e-3  # how far a searched witness must be from the original
@@ -42,7 +44,7 @@ def uniqueness(W: Any, H: Any, *, seed: int = 0) -> Uniqueness:
     left, right = equalised(W[rows] / row_scales[:, None], H[:, columns] / column_scales)
     left = np.where(left > ZERO * left.max(axis=0), left, 0)
     right = np.where(right > ZERO * right.max(axis=1, keepdims=True), right, 0)
-    found = _judge(left, right, np.random.default_rng(seed))
+    found = _judge(left, right, generator(seed))
     if found.W is None or found.H is None:
         return found
     W[rows], H[:, columns] = found.W * row_scales[:, None], found.H * column_scales
@@ -140,5 +142,4 @@ def _same_product(first: Factors, second: Factors) -> bool:
 
 def _distance(H: NDArray, other: NDArray) -> float:
     """How far the most changed row of `other` points from every row of H."""
-    H, other = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (H, other))
-    return float(np.sqrt(max(2 - 2 * (other @ H.T).max(axis=1).min(), 0)))
+    return float(np.sqrt(max(2 - 2 * (unit_rows(other) @ unit_rows(H).T).max(axis=1).min(), 0)))
