@@ -49,6 +49,7 @@ def crash(folder, after, data=X, error=Crash, **options):
         {"memory": "2MB", "tol": 0, "max_iter": 30},
         {"solver": "mu", "tol": 0, "max_iter": 30},
         {"penalty_H": partwise.L1(0.05), "weights": 1 / (1 + X)},
+        {"penalty_H": partwise.L1(0.05), "weights": 1 / (1 + X), "memory": "2MB"},
         {"H": planted(1)[1], "hold_H": True, "loss": "kl"},
     ],
 )
@@ -65,6 +66,14 @@ def test_a_resumed_fit_is_the_same_fit(tmp_path, monkeypatch, options):
     assert np.array_equal(resumed.W, whole.W)
     assert np.array_equal(resumed.history, whole.history)
     assert not (tmp_path / "state").exists()
+
+
+def test_a_fit_on_a_device_resumes(tmp_path):
+    pytest.importorskip("torch")
+    crash(tmp_path, 5, device="cpu", loss="kl")
+    with pytest.warns(CheckpointWarning, match="resuming"):
+        resumed = factorize(X, RANK, device="cpu", loss="kl", checkpoint=tmp_path)
+    assert np.array_equal(resumed.H, factorize(X, RANK, device="cpu", loss="kl").H)
 
 
 def test_ctrl_c_keeps_the_checkpoint(tmp_path):

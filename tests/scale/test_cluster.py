@@ -45,6 +45,13 @@ def test_workers_reach_the_fit_in_memory(client, loss, form):
     assert fit.loss < 1.01 * factorize(values, RANK, loss=loss).loss
 
 
+def test_workers_take_weights_and_penalties(client):
+    penalties = {"penalty_W": partwise.L2(0.02), "penalty_H": partwise.L1(0.05)}
+    options = {"loss": "kl", "weights": 1 / (1 + X), **penalties}
+    fit, whole = (factorize(each, RANK, **options) for each in (da.from_array(X, (700, 40)), X))
+    assert fit.history[-1] == pytest.approx(whole.history[-1], rel=0.005)
+
+
 def test_only_statistics_reach_the_client_and_no_history_is_kept(client, monkeypatch):
     gather, sizes, tasks = client.gather, [], []
     monkeypatch.setattr(

@@ -85,8 +85,8 @@ def test_neither_x_nor_w_is_held_in_memory(tmp_path):
 
 def test_what_cannot_be_done_in_blocks_is_refused():
     X, _ = planted(100)
-    with pytest.raises(InputError, match="weights or penalties"):
-        factorize(X, 2, memory="1MB", weights=X, penalty_H=partwise.L1(0.1))
+    with pytest.raises(InputError, match="Unimodal on W or a given W"):
+        factorize(X, 2, memory="1MB", W=X[:, :2], penalty_W=partwise.Unimodal())
     with pytest.raises(InputError, match=r"at least \d+MB"):
         factorize(np.ones((5, 50_000)), 3, memory="1MB")
 

@@ -107,7 +107,7 @@ def test_what_cannot_be_done_is_refused(device):
     bad[650, 2] = -1
     with pytest.raises(InputError, match="row 650, column 2"):
         factorize(tensor(bad, device), RANK, device=device)
-    with pytest.raises(InputError, match="penalties"):
-        factorize(X, RANK, device=device, penalty_H=partwise.L1(0.1))
+    with pytest.raises(InputError, match="only with a dense X"):
+        factorize(sp.csr_array(X), RANK, device=device, weights=X[:, :1])
     with pytest.raises(InputError, match="cannot use the device 'cuda:99'"):
         factorize(X, RANK, device="cuda:99")

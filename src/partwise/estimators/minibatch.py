@@ -133,7 +133,7 @@ class MiniBatchNMF(Factorizer):
         self._rows = data.row_labels
         self.n_steps_ += 1
         for name in _RESULTS:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -148,7 +148,7 @@ class MiniBatchNMF(Factorizer):
         self._keep(
             Factorization(W, H, loss, False, np.array([loss]), settings=recipe.entries, **about)
         )
-        vars(self).update(own)
+        self.__dict__.update(own)
         return vars(self)[name]
 
     def save(self, path: StrPath) -> None:

@@ -149,7 +149,7 @@ class NMF(Factorizer):
         carried = self._penalties(X)[0]
         if result is not None and as_tuple(self.penalty_W):
             carried = carried_penalties(result, X.values.shape[0])
-        elif result is not None and not is_elsewhere(X):
+        elif result is not None:
             carried += carried_ridge(result)
         H: Any = self.components_
         if result is not None and is_elsewhere(

@@ -1,6 +1,7 @@
 """All that a caller asks of a fit, apart from X and from where the work is done."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,7 +13,7 @@ from partwise.data.matrix import SQUARED_ERROR
 from partwise.errors import InputError
 from partwise.fitting.given import Given, read_given
 from partwise.fitting.penalties import PenalisedProblem
-from partwise.fitting.planner import plan
+from partwise.fitting.planner import Plan, plan
 from partwise.fitting.problem import Problem
 from partwise.fitting.settings import Settings
 from partwise.solvers.loop import Callback
@@ -40,8 +41,8 @@ class Request:
         if names := [name for name, is_asked in asked.items() if is_asked]:
             raise InputError(f"{kind} cannot take {' or '.join(names)}; an ordinary fit can")
 
-    def problem(self, X: Any) -> Problem:
-        """The fit of an X in memory."""
+    def problem(self, X: Any, planner: Callable[..., Plan] = plan) -> Problem:
+        """The fit of an X in memory, or of Observations wherever they are."""
         observed = X
         if not isinstance(X, Observations):
             observed = observe(X, weights=self.weights, **self.entries)
@@ -52,7 +53,7 @@ class Request:
         if observed.loss != SQUARED_ERROR and not (rows is None and columns is None):
             # What a held factor cannot reach would add only a constant, and often an infinite one.
             observed = observed.within(rows, columns)
-        chosen = plan(observed, settings)
+        chosen = planner(observed, settings)
         if given.A.is_lopsided or given.B.is_lopsided:
             chosen = replace(chosen, precisions=(np.float64,))
         parts = observed, settings, given, chosen, self.callback, self.progress

@@ -33,9 +33,7 @@ def transform(result: Factorization, X: Any, **options: Any) -> NDArray:
         if name in result.settings
     }
     if is_elsewhere(X) and result.model == "nmf":
-        fitted["penalty_W"] = restore(
-            result.settings.get("penalty_W", ()), result.extras, "penalty_W"
-        )
+        fitted["penalty_W"] = carried_penalties(result, len(result.W))
         return project(X, Labelled(result.H, None, result.column_labels), **fitted | options)
     data = as_labelled(X)
     order = column_order(data, result.column_labels, result.H.shape[-1])

@@ -17,10 +17,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from partwise.data import Observations
+from partwise.data.conversion import on_host
 from partwise.errors import InputError
+from partwise.fitting import Factorization
+from partwise.fitting.front import solve
+from partwise.fitting.problem import Problem
 from partwise.scale.spread.rows import Spread
+from partwise.scale.whole import Whole
 from partwise.solvers.alternation import Alternation, Iterate, Throttle
 from partwise.solvers.rules import Pace, Position
 from partwise.storage import StrPath, open_archive, write_archive
@@ -34,6 +41,20 @@ Fetch = Callable[[str], NDArray]
 
 class CheckpointWarning(UserWarning):
     """A fit resumed from a checkpoint, or found one that it could not use."""
+
+
+def solve_resumably(problem: Problem, folder: StrPath) -> Factorization:
+    checkpoints = Checkpoints(folder, lambda: _identity(problem))
+    problem.solver = checkpoints.watching(problem.solver)  # type: ignore[method-assign]
+    try:
+        result = solve(problem)
+    finally:
+        del problem.solver  # a cycle that would keep the packed matrix
+    if result.interrupted:
+        checkpoints.save()
+    else:
+        checkpoints.clear()
+    return result
 
 
 class Checkpoints:
@@ -156,25 +177,51 @@ def _exported(iterate: Iterate) -> dict[str, Any]:
     rows: Any = iterate.rows
     arrays = {"B_point": iterate.columns.point, "B_solved": iterate.columns.solved}
     if isinstance(rows, Spread):
-        return arrays | rows.home.exported(rows.A)
-    return arrays | {"point": rows.position.point, "solved": rows.position.solved}
+        return arrays | rows.home.exported(rows.A.state)
+    arrays |= {"point": rows.position.point, "solved": rows.position.solved}
+    return {name: on_host(array) for name, array in arrays.items()}
 
 
 def _imported(fresh: Any, fetch: Fetch, name: str, levels: list[float]) -> Iterate:
     """The iterate that was saved under `name`, with rows like `fresh`."""
 
     def part(key: str) -> NDArray:
-        return fetch(f"{name}/{key}")
+        array = fetch(f"{name}/{key}")
+        return array if isinstance(fresh.B, np.ndarray) else fresh.B.new_tensor(array)
 
     columns = Position(part("B_point"), part("B_solved"))
     if not isinstance(fresh, Spread):
         position = Position(part("point"), part("solved"))
-        return Iterate(
-            replace(fresh, position=position, B=columns.point, used=None), columns, *levels
-        )
-    state = fresh.home.imported(part)
-    rows = Spread.at(fresh.home, fresh.rules, state, columns.point)
-    return Iterate(rows, columns, *(levels if state else [rows.loss] * 2))
+        rows = replace(fresh, position=position, B=columns.point, used=None)
+        return Iterate(rows, columns, *levels)
+    A = fresh.A._replace(state=fresh.home.imported(part))
+    rows = Spread.at(fresh.home, fresh.updaters, A, columns.point)
+    return Iterate(rows, columns, *(levels if A.state else [rows.loss, rows.loss + rows.penalty]))
+
+
+def _identity(problem: Problem) -> list[Any]:
+    """All that decides the course of a fit."""
+    observed, sides = problem.observed, (problem.given.A, problem.given.B)
+    penalties, arrays = problem.recorded()
+    given = [array for side in sides for array in (side.values, side.is_free)]
+    choices = observed.loss, observed.stored_only, observed.allow_negative, problem.settings
+    data = observed.look(_digest_of) if isinstance(observed, Whole) else _digest_of(observed)
+    others = _digest(*given, *arrays.values())
+    return [data, *choices, problem.plan.precisions, penalties, others]
+
+
+def _digest_of(observed: Observations) -> str:
+    return _digest(*(each for each in (observed.values, observed.weights) if each is not None))
+
+
+def _digest(*matrices: Any) -> str:
+    """Of arrays and CSR arrays: equal only for equal contents."""
+    hashed = hashlib.sha256()
+    for X in matrices:
+        for array in (X.data, X.indices, X.indptr) if sp.issparse(X) else (X,):
+            hashed.update(repr((X.shape, array.dtype, array.flags.f_contiguous)).encode())
+            hashed.update(array.ravel(order="K"))
+    return hashed.hexdigest()
 
 
 def _tell(message: str) -> None:

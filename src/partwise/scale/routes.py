@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -11,21 +12,25 @@ from typing import Any
 import numpy as np
 
 from partwise import scale
-from partwise.data import Labelled, Observations, as_labelled
+from partwise.data import Labelled, as_labelled
+from partwise.data.conversion import on_host
 from partwise.errors import InputError
 from partwise.fitting import Factorization
 from partwise.fitting.front import solve
 from partwise.fitting.problem import Problem
 from partwise.fitting.request import Request, library_of
+from partwise.penalties import Graph
 from partwise.scale.blocks import Blocks
-from partwise.scale.checkpoints import Checkpoints
+from partwise.scale.checkpoints import solve_resumably
 from partwise.scale.memory import Size, limit_of
-from partwise.scale.reach import within_reach
+from partwise.scale.observer import Observer
 from partwise.scale.spread.disk import Disk
 from partwise.scale.spread.home import Home
+from partwise.scale.spread.penalised import BY_ENTRY, PenalisedSpread
 from partwise.scale.spread.problem import SpreadProblem
-from partwise.scale.spread.work import digest
 from partwise.storage import StrPath
+
+Solve = Callable[[Problem], Factorization]
 
 
 def solve_at_scale(
@@ -38,59 +43,63 @@ def solve_at_scale(
     checkpoint: StrPath | None,
 ) -> Factorization:
     """The keywords are those of `factorize`."""
-    if isinstance(X, Labelled) and isinstance(X.values, Blocks):
+    if isinstance(X, Labelled) and library_of(X):
         X = X.values
     if isinstance(X, str | os.PathLike):
         X = scale.read_within(X, memory=memory)
-    X = within_reach(X, request)
     library = library_of(X)
+    run: Solve = solve if checkpoint is None else partial(solve_resumably, folder=checkpoint)
     if device is not None or library == "torch":
-        if (
-            memory is not None
-            or scheduler is not None
-            or library == "dask"
-            or isinstance(X, Blocks)
-        ):
+        if memory is not None or scheduler is not None or library in ("dask", "blocks"):
             raise InputError(
                 "a device holds all of X, so it takes no memory limit, scheduler or Dask array"
             )
-        return _optional("tensors.front", "torch", "torch").solve_on_device(
-            X, request, device, lambda X: _solve_in_memory(X, request, checkpoint)
-        )
+        return _on_device(X, request, device, run)
     if library == "dask":
-        return _solve_dask_array(getattr(X, "values", X), request, memory, scheduler, checkpoint)
+        return _of_dask_array(X, request, memory, scheduler, run)
     if scheduler is not None:
-        return _solve_on_scheduler(X, request, scheduler, checkpoint)
-    if memory is not None or isinstance(X, Blocks):
-        return _solve_spread(Disk, as_blocks(X, memory), request, checkpoint)
-    return _solve_in_memory(X, request, checkpoint)
+        return _on_scheduler(X, request, scheduler, run)
+    if memory is not None or library == "blocks":
+        return run(_spread(Disk, _as_blocks(X, memory), request))
+    return run(request.problem(X))
 
 
-def as_blocks(X: Any, memory: Size | None) -> Blocks:
+def _as_blocks(X: Any, memory: Size | None) -> Blocks:
     if isinstance(X, Blocks):
         return X if memory is None else replace(X, memory=limit_of(memory))
     data = as_labelled(X)
     return Blocks.of(data.values, memory, data.row_labels, data.column_labels)
 
 
-def _solve_in_memory(X: Any, request: Request, checkpoint: StrPath | None) -> Factorization:
-    problem = request.problem(X)
-    return _solve(problem, checkpoint, lambda: _digest_of(problem.observed))
+def _spread(home_of: Callable[[Any, int, Observer], Home], X: Any, request: Request) -> Problem:
+    on_W = [each for each in request.penalties[0] if not isinstance(each, BY_ENTRY)]
+    asked = {f"{type(each).__name__} on W": True for each in on_W} | _of_whole_x(request)
+    asked["a given W"] = request.factors["W"] is not None
+    request.refuse(asked, "a fit in blocks (a memory limit, or Dask)")
+    home = home_of(X, request.settings.rank, Observer.of(X, request.entries, request.weights))
+    return (PenalisedSpread if any(request.penalties) else SpreadProblem).of(home, request)
 
 
-def _solve_spread(
-    home_of: Callable[[Any, int, dict], Home], X: Any, request: Request, checkpoint: StrPath | None
-) -> Factorization:
-    asked = {"weights": request.weights is not None, "a given W": request.factors["W"] is not None}
-    request.refuse(
-        asked | {"penalties": any(request.penalties)}, "a fit in blocks (a memory limit, or Dask)"
-    )
-    home = home_of(X, request.settings.rank, request.entries)
-    return _solve(SpreadProblem.of(home, request), checkpoint, lambda: home.look(_digest_of))
+def _of_whole_x(request: Request) -> dict[str, bool]:
+    graphs = [each for side in request.penalties for each in side if isinstance(each, Graph)]
+    return {"a Graph with no affinity": any(each.affinity is None for each in graphs)}
 
 
-def _solve_dask_array(
-    X: Any, request: Request, memory: Size | None, scheduler: Any, checkpoint: StrPath | None
+def _on_device(X: Any, request: Request, device: Any, run: Solve) -> Factorization:
+    """W and H are tensors on X's device if X is a tensor, and arrays otherwise."""
+    tensors = _optional("tensors.front", "torch", "torch")
+    if device is None and X.device.type == "cpu":  # the compiled engine is faster there
+        result = run(request.problem(on_host(X)))
+    else:
+        asked = _of_whole_x(request) | {"the start 'spa'": request.settings.start == "spa"}
+        request.refuse(asked, "a fit on a device")
+        with tensors.using(X.device if device is None else device) as usable:
+            result = run(tensors.problem_on(usable, X, request))
+    return tensors.with_tensors(result, X.device) if library_of(X) else result
+
+
+def _of_dask_array(
+    X: Any, request: Request, memory: Size | None, scheduler: Any, run: Solve
 ) -> Factorization:
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X must have two dimensions (samples x features), not shape {X.shape}")
@@ -101,28 +110,22 @@ def _solve_dask_array(
     if scheduler is None:  # Dask's own threads compute each block once, and the fit is from disk
         X = X.rechunk({1: -1})
         blocks = Blocks.keep((block.compute() for block in X.blocks), memory)
-        result = _solve_spread(Disk, blocks, request, checkpoint)
+        result = run(_spread(Disk, blocks, request))
         W = import_module("dask.array").from_array(result.W, (X.chunks[0], -1), name=False)
         return replace(result, W=W)
     cluster = _cluster()
     # W will stay on the workers, so a client made here must outlive the call.
     client = scheduler if isinstance(scheduler, cluster.Client) else cluster.connect(scheduler)
-    return _solve_spread(lambda *what: cluster.Cluster(client, *what), X, request, checkpoint)
+    return run(_spread(partial(cluster.Cluster, client), X, request))
 
 
-def _solve_on_scheduler(
-    X: Any, request: Request, scheduler: Any, checkpoint: StrPath | None
-) -> Factorization:
+def _on_scheduler(X: Any, request: Request, scheduler: Any, run: Solve) -> Factorization:
     cluster = _cluster()
     with cluster.connected(scheduler) as client:
         if request.settings.restarts > 1 and not isinstance(X, Blocks):
-            return import_module("partwise.scale.restarts").solve_side_by_side(
-                client, request.problem(X)
-            )
-        blocks = as_blocks(X, None)
-        return _solve_spread(
-            lambda *what: cluster.Cluster(client, *what), blocks, request, checkpoint
-        )
+            restarts = import_module("partwise.scale.restarts")
+            return restarts.solve_side_by_side(client, request.problem(X))
+        return run(_spread(partial(cluster.Cluster, client), _as_blocks(X, None), request))
 
 
 def _cluster() -> Any:
@@ -133,32 +136,3 @@ def _optional(name: str, library: str, extra: str) -> Any:
     if find_spec(library) is None:
         raise InputError(f"this fit needs {library}: pip install 'partwise[{extra}]'")
     return import_module(f"partwise.scale.{name}")
-
-
-def _solve(problem: Problem, folder: StrPath | None, of_data: Callable[[], Any]) -> Factorization:
-    if folder is None:
-        return solve(problem)
-    checkpoints = Checkpoints(folder, lambda: [of_data(), _identity(problem)])
-    problem.solver = checkpoints.watching(problem.solver)  # type: ignore[method-assign]
-    try:
-        result = solve(problem)
-    finally:
-        del problem.solver  # a cycle that would keep the packed matrix
-    if result.interrupted:
-        checkpoints.save()
-    else:
-        checkpoints.clear()
-    return result
-
-
-def _digest_of(observed: Observations) -> str:
-    return digest(*(each for each in (observed.values, observed.weights) if each is not None))
-
-
-def _identity(problem: Problem) -> list[Any]:
-    """All but X that decides the course of a fit."""
-    observed, sides = problem.observed, (problem.given.A, problem.given.B)
-    penalties, arrays = problem.recorded()
-    given = [array for side in sides for array in (side.values, side.is_free)]
-    choices = observed.loss, observed.stored_only, observed.allow_negative, problem.settings
-    return [*choices, problem.plan.precisions, penalties, digest(*given, *arrays.values())]

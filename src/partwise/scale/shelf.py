@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from partwise.kernels.packing import round_up
+from partwise.losses import Bregman
 
 _ALIGNMENT = 256  # bytes; enough for any vector
 _AT_ONCE = {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if hasattr(mmap, "MAP_POPULATE") else {}
@@ -24,9 +25,27 @@ def scratch_file() -> IO[bytes]:
 
 
 class _Pickler(pickle.Pickler):
+    def __init__(self, file: IO[bytes], buffers: list, losses: list) -> None:
+        super().__init__(file, 5, buffer_callback=buffers.append)
+        self.losses = losses
+
+    def persistent_id(self, item: Any) -> int | None:
+        """A caller's own functions may have no name to be pickled by, so they stay in memory."""
+        if not isinstance(item, Bregman):
+            return None
+        self.losses.append(item)
+        return len(self.losses) - 1
+
     def reducer_override(self, item: Any) -> Any:
         """A matrix's transpose refers back to it weakly."""
         return (weakref.ref, (item(),)) if isinstance(item, weakref.ref) else NotImplemented
+
+
+class _Unpickler(pickle.Unpickler):
+    losses: list
+
+    def persistent_load(self, number: int) -> Any:
+        return self.losses[number]
 
 
 class _Mapping(mmap.mmap):
@@ -42,13 +61,16 @@ class Shelved:
     offset: int
     size: int
     spans: list[slice]
+    losses: list
 
     def get(self, *, whole: bool = True) -> Any:
         """The object, with its arrays mapped; `whole` says that all of them will be read."""
         at_once: Any = _AT_ONCE if whole else {}
         mapping = _Mapping(self.shelf.file.fileno(), self.size, offset=self.offset, **at_once)
         mapping.owner, view = self, memoryview(mapping)
-        return pickle.loads(self.outline, buffers=[view[span] for span in self.spans])
+        reader = _Unpickler(io.BytesIO(self.outline), buffers=[view[span] for span in self.spans])
+        reader.losses = self.losses
+        return reader.load()
 
 
 class Shelf:
@@ -61,13 +83,14 @@ class Shelf:
 
     def put(self, item: Any) -> Shelved:
         buffers: list[pickle.PickleBuffer] = []
+        losses: list[Bregman] = []
         outline, spans, size = io.BytesIO(), [], 0
-        _Pickler(outline, 5, buffer_callback=buffers.append).dump(item)
+        _Pickler(outline, buffers, losses).dump(item)
         for buffer in buffers:
             spans.append(slice(size, size + buffer.raw().nbytes))
             size = round_up(spans[-1].stop, _ALIGNMENT)
         size = round_up(size + 1, mmap.ALLOCATIONGRANULARITY)
-        shelved = Shelved(self, outline.getvalue(), self._place(size), size, spans)
+        shelved = Shelved(self, outline.getvalue(), self._place(size), size, spans, losses)
         for buffer, span in zip(buffers, spans, strict=True):
             self.file.seek(shelved.offset + span.start)
             self.file.write(buffer.raw())

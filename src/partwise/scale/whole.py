@@ -1,29 +1,14 @@
-"""What the planner needs to know of an X whose values are elsewhere."""
+"""What the engine needs to know of an X whose values are elsewhere."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from partwise.data import Observations
 from partwise.kernels.survey import Survey
-from partwise.losses import Beta, as_loss
-
-
-class Facts(NamedTuple):
-    """Of one block of rows."""
-
-    numbers: Survey
-    stored: int
-    zeros_left_out: int
-    dtype: np.dtype
-    is_sparse: bool
-    stored_only: bool
-    allow_negative: bool
-
-    @classmethod
-    def of(cls, block: Observations) -> "Facts":
-        return cls(*(getattr(block, name) for name in cls._fields))
+from partwise.losses import Beta
 
 
 class Outline(NamedTuple):
@@ -37,30 +22,41 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Whole(Observations):
+    """Observations whose `values` are only an Outline."""
+
     @classmethod
-    def of(cls, shape: Any, blocks: list[Facts], loss: Any, *labels: Any) -> "Whole":
-        surveys, stored, left_out, dtypes, is_sparse, stored_only, signed = zip(
-            *blocks, strict=True
-        )
+    def like(cls, observed: Observations, **changes: Any) -> Self:
+        known = {each.name: getattr(observed, each.name) for each in fields(Observations)}
+        outline = Outline(observed.shape, observed.dtype, observed.stored, observed.is_sparse)
+        known.update(values=outline, weights=None)
+        return cls(**known | changes)
+
+    @classmethod
+    def joined(cls, blocks: list["Whole"], **changes: Any) -> Self:
+        """The blocks, one above the other, on a scale that suits them all."""
+        surveys = [block.numbers for block in blocks]
         numbers = Survey(*map(sum, zip(*surveys, strict=True)))._replace(
             least=min(each.least for each in surveys),
             greatest=max(each.greatest for each in surveys),
         )
-        dtype = np.result_type(*set(dtypes))
-        outline = Outline(shape, dtype, sum(stored), any(is_sparse))
-        whole = cls(
-            outline,
-            None,
-            any(stored_only),
-            as_loss(loss),
-            any(signed),
-            numbers,
-            sum(left_out),
-            1,
-            1,
-            *labels,
+        outline = Outline(
+            (sum(block.shape[0] for block in blocks), blocks[0].shape[1]),
+            np.result_type(*{block.dtype for block in blocks}),
+            sum(block.stored for block in blocks),
+            any(block.is_sparse for block in blocks),
         )
+        totals = {
+            "values": outline,
+            "numbers": numbers,
+            "stored_only": any(block.stored_only for block in blocks),
+            "zeros_left_out": sum(block.zeros_left_out for block in blocks),
+        }
+        whole = cls.like(blocks[0], **totals, scale=1.0, **changes)
         return replace(whole, scale=whole.typical) if isinstance(whole.loss, Beta) else whole
+
+    def look(self, function: Callable[[Observations], Any]) -> list[Any]:
+        """`function` of each block of rows, with its values."""
+        raise NotImplementedError
 
     @property
     def stored(self) -> int:

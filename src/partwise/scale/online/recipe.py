@@ -60,8 +60,9 @@ class Recipe:
     ) -> Stream:
         """A stream at an ordinary fit of these rows: a rough one, unless there are no others."""
         tol = self.tol if is_all and self.tol else max(self.tol, _OPENING_TOL)
-        options = self.objective(first.shape[0]) | {"start": self.start, "seed": self.seed}
-        fit = factorize(first, self.rank, W=W, H=H, tol=tol, warn=False, **options)
+        options = self.objective(first.shape[0])
+        options.update(start=self.start, seed=self.seed, tol=tol, warn=False)
+        fit = factorize(first, self.rank, W=W, H=H, **options)
         if fit.interrupted:
             raise KeyboardInterrupt
         return Stream.at(fit.H, first)

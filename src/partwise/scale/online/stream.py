@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.data import Matrix, Observations, Quadratic, Ratio
-from partwise.losses import Loss
 from partwise.fitting.planner import Plan, plan
 from partwise.fitting.settings import Settings
+from partwise.losses import Loss
 from partwise.penalties.terms import Terms
 from partwise.scale.rows import settled
 from partwise.solvers.alternation import Iterate

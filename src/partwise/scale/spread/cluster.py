@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
@@ -26,9 +26,10 @@ from numpy.typing import NDArray
 
 from partwise.data import Matrix, Observations
 from partwise.errors import InputError
-from partwise.scale.blocks import ENTRY_BYTES, Blocks, stacked
-from partwise.scale.spread.home import Part, State, Work
-from partwise.scale.spread.work import checked_block, sampled
+from partwise.scale.blocks import ENTRY_BYTES, Blocks
+from partwise.scale.observer import Observer
+from partwise.scale.spread.home import Part, State, View, Work
+from partwise.scale.spread.sample import share_of, united
 from partwise.solvers.rules import Position
 
 _PATIENCE = 30  # seconds, for a scheduler to answer or a worker to join
@@ -74,11 +75,11 @@ class Holding:
     positions: dict[int, Position] = field(default_factory=dict)
     matrix: Matrix | None = None
 
-    def part(self, dtype: type, scale: float, state: int | None) -> Part:
+    def part(self, view: View, dtype: type, state: int | None) -> Part:
         if self.matrix is None or self.matrix.dtype != dtype:
-            self.matrix, self.observed = None, replace(self.observed, scale=scale)
-            self.matrix = self.observed.pack(dtype)
-        return Part(self.matrix, self.positions.get(state or 0), self.observed)
+            self.matrix = None  # never two packed copies at once
+            self.matrix = view(self.observed).pack(dtype)
+        return Part(self.matrix, self.positions.get(state or 0))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"matrix": None}  # its layout suits this processor
@@ -95,13 +96,10 @@ class _Token:
 class Cluster:
     """A `Home`, whose state is a token. Each thread of a worker has a run of consecutive blocks."""
 
-    def __init__(self, client: Client, X: da.Array | Blocks, rank: int, entries: dict) -> None:
-        """`entries` are the keywords of `observe`."""
-        self.client, self.rank, self.entries = client, rank, entries
+    def __init__(self, client: Client, X: da.Array | Blocks, rank: int, observer: Observer) -> None:
+        self.client, self.rank, self.observer = client, rank, observer
         self.X = X if isinstance(X, Blocks) else _in_blocks(X, len(threads_of(client)))
         self.shape = self.X.shape
-        self.row_labels = getattr(X, "row_labels", None)
-        self.column_labels = getattr(X, "column_labels", None)
         self.packing: tuple = ()
         self.numbers, self.tokens = itertools.count(1), weakref.WeakSet[_Token]()
         self.holdings: dict[int, Future] = {}  # by first row
@@ -114,18 +112,18 @@ class Cluster:
     def on_sample(self, function: Callable[..., Any], *arguments: Any) -> Any:
         def submit() -> list[Future]:
             pieces = self._each(partial(_sample, self.shape[0], self.rank))
-            return [self._submit(partial(_on_stack, function, arguments), pieces)]
+            return [self._submit(partial(_on_sample, function, arguments), pieces)]
 
         return copy.deepcopy(self._gather(submit)[0])
 
-    def pack(self, dtype: type, scale: float) -> None:
-        self.packing = dtype, scale
+    def pack(self, view: View, dtype: type) -> None:
+        self.packing = view, dtype
 
     def run(
         self, work: Work, state: State, *arguments: Any, raw: bool = False
     ) -> tuple[State, Any]:
         self.tokens.add(moved := _Token(next(self.numbers)))
-        visit = self._visitor(work, state, arguments, moved.number)
+        visit = self._visitor(work, state, arguments, raw, moved.number)
 
         def submit() -> list[Future]:
             futures = [self._submit(visit, [self.holdings[at] for at in run]) for run in self.runs]
@@ -138,7 +136,7 @@ class Cluster:
 
     def weights(self, work: Work, state: State, *arguments: Any, like: NDArray) -> Any:
         """A Dask array on the workers, if X was one."""
-        visit = partial(_visit_one, self._visitor(work, state, arguments, None))
+        visit = partial(_visit_one, self._visitor(work, state, arguments, False, None))
         if isinstance(self.X, Blocks):
             return np.concatenate(self._gather(lambda: self._each(visit)))
         wait(futures := self._each(visit))
@@ -151,9 +149,13 @@ class Cluster:
     def imported(self, fetch: Callable[[str], NDArray]) -> State:
         return None
 
-    def _visitor(self, work: Work, state: State, arguments: tuple, moved: int | None) -> Callable:
+    def _visitor(
+        self, work: Work, state: State, arguments: tuple, raw: bool, moved: int | None
+    ) -> Callable:
         wanted = {token.number for token in self.tokens}
-        return partial(_visit, work, arguments, self.packing, state and state.number, moved, wanted)
+        return partial(
+            _visit, work, arguments, self.packing, raw, state and state.number, moved, wanted
+        )
 
     def _submit(self, function: Callable, *arguments: Any, **options: Any) -> Future:
         key = f"partwise-{uuid.uuid4().hex}"
@@ -183,8 +185,7 @@ class Cluster:
         self.runs = list(runs.values())
 
     def _hold(self, block: Any, rows: slice, worker: str) -> Future:
-        labels = self.row_labels and self.row_labels[rows], self.column_labels
-        hold = partial(_hold, rows=rows, labels=labels, entries=self.entries)
+        hold = partial(_hold, self.observer[rows])
         if isinstance(self.X, Blocks):
             return self.client.scatter([hold(block)], workers=[worker], hash=False)[0]
         return self._submit(hold, block, workers=[worker], allow_other_workers=True)
@@ -203,8 +204,8 @@ def _in_blocks(X: da.Array, threads: int) -> da.Array:
     return X.rechunk((math.ceil(X.shape[0] / count), -1))
 
 
-def _hold(block: Any, rows: slice, labels: tuple, entries: dict) -> Holding:
-    return Holding(checked_block(block, rows, labels, entries))
+def _hold(observer: Observer, block: Any) -> Holding:
+    return Holding(observer(block))
 
 
 def _look(function: Callable[[Observations], Any], holding: Holding) -> Any:
@@ -212,18 +213,18 @@ def _look(function: Callable[[Observations], Any], holding: Holding) -> Any:
 
 
 def _sample(count: int, rank: int, holding: Holding) -> Any:
-    X = holding.observed.values
-    return sampled(X, X.shape[0] / count, _SAMPLE_ENTRIES, rank)
+    return share_of(holding.observed, count, _SAMPLE_ENTRIES, rank)
 
 
-def _on_stack(function: Callable[..., Any], arguments: tuple, pieces: list[Any]) -> Any:
-    return function(stacked(pieces), *arguments)
+def _on_sample(function: Callable[..., Any], arguments: tuple, shares: list[Any]) -> Any:
+    return function(united(shares), *arguments)
 
 
 def _visit(
     work: Work,
     arguments: tuple,
-    packing: tuple[type, float],
+    packing: tuple[View, type],
+    raw: bool,
     state: int | None,
     moved: int | None,
     wanted: set[int],
@@ -231,7 +232,9 @@ def _visit(
 ) -> Any:
     def figures() -> Iterator[Any]:
         for holding in holdings:
-            position, figure = work(holding.part(*packing, state), *arguments)
+            part = holding.part(*packing, state)
+            part = part._replace(observed=packing[0](holding.observed)) if raw else part
+            position, figure = work(part, *arguments)
             kept = {number: at for number, at in holding.positions.items() if number in wanted}
             holding.positions = kept | {moved: position} if moved and position else kept
             yield figure

@@ -1,7 +1,7 @@
 """Blocks and their part of W on disk, visited one at a time within a memory limit."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from partwise.data import Observations
 from partwise.errors import InputError
-from partwise.scale.blocks import ENTRY_BYTES, Blocks, stacked
+from partwise.scale.blocks import ENTRY_BYTES, Blocks
 from partwise.scale.memory import block_bytes
+from partwise.scale.observer import Observer
 from partwise.scale.shelf import Shelf, Shelved, scratch_file
-from partwise.scale.spread.home import Part, State, Work
-from partwise.scale.spread.work import checked_block, sampled
+from partwise.scale.spread.home import Part, State, View, Work
+from partwise.scale.spread.sample import share_of, united
 from partwise.solvers.rules import Position
 
 _ROW_COPIES = 12  # of a block's A, with its statistics and their temporaries
@@ -36,11 +37,9 @@ class _Lazy:
 class Disk:
     """A `Home`, whose state is a list of shelved positions."""
 
-    def __init__(self, blocks: Blocks, rank: int, entries: dict[str, Any]) -> None:
-        """`entries` are the keywords of `observe`."""
-        self.blocks, self.rank, self.entries, self.shape = blocks, rank, entries, blocks.shape
-        self.row_labels, self.column_labels = blocks.row_labels, blocks.column_labels
-        self.shelf, self.scale = Shelf(), 1.0
+    def __init__(self, blocks: Blocks, rank: int, observer: Observer) -> None:
+        self.blocks, self.rank, self.observer, self.shape = blocks, rank, observer, blocks.shape
+        self.shelf, self.view = Shelf(), View()
         self.matrices: list[Shelved] = []
         if (needed := _COLUMN_COPIES * 4 * rank * self.shape[1]) > blocks.memory:
             raise InputError(
@@ -49,6 +48,8 @@ class Disk:
             )
         # With gaps, each row has a Gram matrix too.
         row_bytes = 4 * (_ROW_COPIES * rank + rank**2 // 2)
+        if isinstance(observer.weights, np.ndarray) and observer.weights.shape == self.shape:
+            row_bytes += 8 * ENTRY_BYTES * self.shape[1]  # they make even a sparse block dense
         self._most_rows = max(1, 4 * block_bytes(blocks.memory) // row_bytes)
 
     def look(self, function: Callable[[Observations], Any]) -> list[Any]:
@@ -57,9 +58,9 @@ class Disk:
     def on_sample(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self._sample.get(), *arguments)
 
-    def pack(self, dtype: type, scale: float) -> None:
-        self.matrices, self.scale = [], scale
-        for block in self._observed():
+    def pack(self, view: View, dtype: type) -> None:
+        self.matrices, self.view = [], view
+        for block in map(view, self._observed()):
             matrix = block.pack(dtype)
             matrix.T  # noqa: B018  # kept with the matrix, so that columns are sorted only once
             self.matrices.append(self.shelf.put(matrix))
@@ -98,7 +99,7 @@ class Disk:
         ]
 
     def _visit(self, work: Work, state: State, arguments: tuple, raw: bool) -> Iterator[tuple]:
-        sources = self._observed() if raw else repeat(None)
+        sources = map(self.view, self._observed()) if raw else repeat(None)
         for matrix, at, observed in zip(
             self.matrices, state or repeat(None), sources, strict=False
         ):
@@ -114,13 +115,12 @@ class Disk:
             for start in range(rows.start, rows.stop, self._most_rows):
                 own = slice(start, min(start + self._most_rows, rows.stop))
                 piece = block if own == rows else block[start - rows.start : own.stop - rows.start]
-                labels = self.row_labels and self.row_labels[own], self.column_labels
-                yield replace(checked_block(piece, own, labels, self.entries), scale=self.scale)
+                yield self.observer[own](piece)
 
     @cached_property
     def _sample(self) -> Shelved:
-        pieces, entries = [], 2 * block_bytes(self.blocks.memory) / ENTRY_BYTES
-        for X in (block.values for block in self._observed()):
-            most = min(entries, self._most_rows * X.size / X.shape[0])
-            pieces.append(sampled(X, X.shape[0] / self.shape[0], most, self.rank))
-        return self.shelf.put(stacked(pieces))
+        shares, entries = [], 2 * block_bytes(self.blocks.memory) / ENTRY_BYTES
+        for block in self._observed():
+            most = min(entries, self._most_rows * block.stored / block.shape[0])
+            shares.append(share_of(block, self.shape[0], most, self.rank))
+        return self.shelf.put(united(shares))

@@ -1,11 +1,13 @@
 """What a place that holds blocks of rows must offer."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
 from partwise.data import Matrix, Observations
+from partwise.scale.observer import Observer
 from partwise.solvers.rules import Position
 
 State = Any  # a home's own name for one position of every block's A; None for no position yet
@@ -23,19 +25,29 @@ class Part(NamedTuple):
 Work = Callable[..., tuple[Position | None, Any]]
 
 
+@dataclass(frozen=True, eq=False)
+class View:
+    """How the fit sees each block: on one scale, and perhaps in only some of its columns."""
+
+    scale: float = 1.0
+    columns: NDArray | None = None
+
+    def __call__(self, block: Observations) -> Observations:
+        block = replace(block, scale=self.scale)
+        return block if self.columns is None else block.within(None, self.columns)
+
+
 class Home(Protocol):
-    shape: tuple[int, int]
-    row_labels: list[str] | None
-    column_labels: list[str] | None
+    observer: Observer
 
     def look(self, function: Callable[[Observations], Any]) -> list[Any]:
         """`function` of each block, once it has been checked."""
 
     def on_sample(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`function(values, *arguments)` for some rows from every block."""
+        """`function(observed, *arguments)` for some rows from every block."""
 
-    def pack(self, dtype: type, scale: float) -> None:
-        """Let later work see X / `scale` in this type."""
+    def pack(self, view: View, dtype: type) -> None:
+        """Let later work see the blocks so, and in this type."""
 
     def run(
         self, work: Work, state: State, *arguments: Any, raw: bool = False

@@ -1,120 +1,137 @@
 """A fit of spread rows. It starts from an ordinary fit of a sample of them."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data import observe
-from partwise.fitting.given import Given
-from partwise.fitting.planner import Plan, plan
-from partwise.fitting.problem import Problem, standard_form
+from partwise.data import Observations
+from partwise.fitting.planner import Plan
+from partwise.fitting.problem import Problem
 from partwise.fitting.request import Request
 from partwise.fitting.settings import Settings
-from partwise.kernels.survey import Survey
-from partwise.scale.spread import work
-from partwise.scale.spread.home import Home, State
-from partwise.scale.spread.rows import Spread
-from partwise.scale.whole import Facts, Whole
+from partwise.losses import Loss
+from partwise.scale.spread import sample, work
+from partwise.scale.spread.home import Home, View
+from partwise.scale.spread.rows import Placed, Spread, Updaters
+from partwise.scale.whole import Whole
 from partwise.solvers.alternation import Alternation
 
 _SAMPLE_TOL = 1e-4  # the finest that is worth asking of a fit to a sample
-_UNSEEN = 1e-3  # of a component's mean: its least entry, where the sample may have missed a column
+
+
+@dataclass(frozen=True, eq=False)
+class AtHome(Whole):
+    home: Home = field(kw_only=True)
+    columns: NDArray | None = field(kw_only=True)  # those that are fitted, unless all are
+
+    @classmethod
+    def of(cls, home: Home, columns: NDArray | None = None) -> "AtHome":
+        known = home.observer
+        return cls.joined(
+            home.look(partial(_outline, View(columns=columns))),
+            weights=known.weights,
+            row_labels=None if isinstance(known.row_names, range) else known.row_names,
+            column_labels=known.column_labels,
+            home=home,
+            columns=columns,
+        )
+
+    @property
+    def view(self) -> View:
+        return View(self.scale, self.columns)
+
+    def look(self, function: Callable[[Observations], Any]) -> list[Any]:
+        return self.home.look(function)
+
+    def within(self, rows: NDArray | None, columns: NDArray | None) -> "AtHome":
+        assert rows is None  # W is never given
+        return replace(AtHome.of(self.home, columns), scale=self.scale)
+
+
+def _outline(view: View, block: Observations) -> Whole:
+    return Whole.like(view(block))
+
+
+def _plan(whole: Any, settings: Settings) -> Plan:
+    return whole.home.on_sample(sample.planned, whole.view, whole.numbers, settings)
+
+
+class _Sizes(NamedTuple):
+    """All that the choice of an updater asks of a packed matrix."""
+
+    shape: tuple[int, int]
+    cost: int
+    is_complete: bool
+    loss: Loss
 
 
 @dataclass(eq=False)
 class SpreadProblem(Problem):
-    """Its A is a state of the home, and never an array."""
+    """Its A is Placed, and never an array."""
 
-    home: Home = field(kw_only=True)
-    rules: work.Rules = field(kw_only=True)
-    entries: dict[str, Any] = field(kw_only=True)
+    observed: AtHome
+    request: Request = field(kw_only=True)
     _dtype: type | None = field(default=None, init=False)
-
-    @classmethod
-    def of(cls, home: Home, request: Request) -> "SpreadProblem":
-        settings, entries, labels = (
-            request.settings,
-            request.entries,
-            (home.row_labels, home.column_labels),
-        )
-        whole = Whole.of(home.shape, home.look(Facts.of), entries["loss"], *labels)
-        given = request.given(whole)
-        if given.B.is_free.any():
-            whole.require_entries()
-        chosen, rules = home.on_sample(
-            _planned, entries, whole.numbers, whole.scale, settings, given.B.is_free
-        )
-        watch = request.callback, request.progress
-        return cls(whole, settings, given, chosen, *watch, home=home, rules=rules, entries=entries)
-
-    def solver(self, factors: tuple[State, NDArray], dtype: type) -> Alternation:
-        if dtype is not self._dtype:
-            self.home.pack(dtype, self.observed.scale)
-            self._dtype = dtype
-        B: NDArray = factors[1].astype(dtype, copy=False)
-        rows = Spread.at(self.home, self.rules, factors[0], B)
-        return Alternation(rows, B, self.rules.columns, accelerated=self.plan.accelerated)
-
-    def concluded(self, A: State, B: NDArray) -> tuple[tuple[Any, NDArray], float]:
-        loss = self.home.run(work.exact_loss, A, self.rules, B, raw=True)[1]
-        return self.finished(A, B), max(loss, 0.0)
-
-    def finished(self, A: State, B: NDArray) -> tuple[Any, NDArray]:
-        dtype, rank = self.observed.dtype, len(B)
-        if self.given.count:
-            order, gains = np.arange(rank), np.full(rank, self.given.A.unit)
-            H = self.given.B.unpacked(B, dtype)
-        else:  # the standard form of a diagonal with A's norms shows what becomes of A
-            norms = np.sqrt(self.home.run(work.squared_norms, A, self.rules, B)[1])
-            W, H = standard_form(np.diag(norms), B, self.observed.scale, float)
-            order, sizes = W.argmax(axis=0), W.max(axis=0)
-            gains, H = sizes / np.where(sizes > 0, norms[order], 1), H.astype(dtype)
-        arguments = self.rules, B, order, gains, dtype
-        return self.home.weights(work.weights, A, *arguments, like=np.empty((0, rank), dtype)), H
-
-    def _start(self, name: str, rng: np.random.Generator) -> tuple[State, NDArray]:
-        settings = replace(self.settings, start=name, tol=max(self.settings.tol, _SAMPLE_TOL))
-        known = self.entries, self.observed.scale, self.given, self.plan
-        return None, self.home.on_sample(_start_of_B, *known, settings, rng)
-
-    def _challengers(self) -> list[str]:
-        return []  # they are run on the sample
 
     _turned = False
 
+    @classmethod
+    def of(cls, home: Home, request: Request) -> "SpreadProblem":
+        usual = request.problem(AtHome.of(home), _plan)
+        no_diagonal = replace(usual.given.A, values=np.empty((0, request.settings.rank)))
+        parts = {each.name: getattr(usual, each.name) for each in fields(usual) if each.init}
+        parts["given"] = replace(usual.given, A=no_diagonal)
+        return cls(**parts, request=request)
 
-def _planned(
-    values: Any, entries: dict, numbers: Survey, scale: float, settings: Settings, is_free: NDArray
-) -> tuple[Plan, work.Rules]:
-    """The plan for a matrix like the sample, with the range of the whole."""
-    sample = observe(values, **entries)
-    ranged = sample.numbers._replace(least=numbers.least, greatest=numbers.greatest)
-    sample = replace(sample, numbers=ranged, scale=scale)
-    chosen = plan(sample, settings)
-    matrix = sample.pack(chosen.precisions[0])
-    columns = chosen.updater(matrix, 1, is_free) if is_free.any() else None
-    return chosen, work.Rules(chosen.updater(matrix, 0, np.ones_like(is_free)), columns)
+    def solver(self, factors: tuple[Any, NDArray], dtype: type) -> Alternation:
+        B: NDArray = factors[1].astype(dtype, copy=False)
+        rows = Spread.at(self._packed(dtype), self._updaters, factors[0], B)
+        return Alternation(rows, B, self._updaters.columns, accelerated=self.plan.accelerated)
 
+    def concluded(self, A: Any, B: NDArray) -> tuple[tuple[Any, NDArray], float]:
+        home, rules = self.observed.home, self._updaters.for_blocks(A, B)
+        loss, *squares = home.run(work.exact_sums, A.state, rules, B, raw=True)[1]
+        # What becomes of a diagonal with A's norms shows what becomes of A.
+        norms = np.sqrt(squares)
+        diagonal, H = self.finished(np.diag(norms), B)
+        order, sizes = diagonal.argmax(axis=0), diagonal.max(axis=0)
+        gains = sizes / np.where(sizes > 0, norms[order], 1)
+        arguments = rules, B, order, gains, H.dtype
+        W = home.weights(work.weights, A.state, *arguments, like=diagonal[:0])
+        return (W, H), max(loss, 0.0)
 
-def _start_of_B(
-    values: Any,
-    entries: dict,
-    scale: float,
-    given: Given,
-    chosen: Plan,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> NDArray:
-    sample = replace(observe(values, **entries), scale=scale)
-    given = replace(given, A=replace(given.A, values=np.empty((0, sample.shape[0]))))
-    problem = Problem(sample, settings, given, chosen, progress=False)
-    if given.count == settings.rank:
-        return problem._start(settings.start, rng)[1]
-    attempt = problem.attempt(0, rng)
-    if attempt.run.interrupted:
-        raise KeyboardInterrupt
-    B = np.ascontiguousarray(attempt.state[1] / (given.B.unit if given.count else 1), float)
-    least = _UNSEEN * B.mean(axis=1, keepdims=True)
-    return np.where(given.B.is_free[:, None], np.maximum(B, least), B) if chosen.rule == "mu" else B
+    def _packed(self, dtype: type) -> Home:
+        if dtype is not self._dtype:
+            self.observed.home.pack(self.observed.view, dtype)
+            self._dtype = dtype
+        return self.observed.home
+
+    @cached_property
+    def _updaters(self) -> Updaters:
+        whole = self.observed
+        sizes: Any = _Sizes(whole.shape, whole.stored, whole.is_complete, whole.loss)
+        rows, columns = self.updaters(sizes)
+        return self._paired(rows, columns if self.given.B.is_free.any() else None)
+
+    def _paired(self, rows: Any, columns: Any) -> Updaters:
+        return Updaters(rows, columns)
+
+    def _start(self, name: str, rng: np.random.Generator) -> tuple[Any, NDArray]:
+        return Placed(None), self._on_sample(name, rng, ((), ()), not self.given.count).B
+
+    def _on_sample(
+        self, name: str, rng: np.random.Generator, penalties: tuple, is_loose: bool
+    ) -> sample.Start:
+        settings = replace(self.settings, start=name, tol=max(self.settings.tol, _SAMPLE_TOL))
+        given = {"H": self.given.B.values if self.given.count else None}  # in X's order
+        factors = self.request.factors | given
+        request = Request(settings, self.request.entries, None, factors, penalties, None, False)
+        known = self.observed.view, request, self.plan, self.observed.shape[0], is_loose
+        return self.observed.home.on_sample(sample.start, *known, rng)
+
+    def _challengers(self) -> list[str]:
+        return []  # they are run on the sample

@@ -113,7 +113,7 @@ class SparseTensor(TensorMatrix):
 
     @cached_property
     def T(self) -> "SparseTensor":
-        return replace(self, values=self.values.t().to_sparse_csr())
+        return replace(self, values=as_csr(self.values.t()))
 
     def cross(self, B: Tensor) -> Tensor:
         return self._sums(B / self.scale, self.values.values())
@@ -146,6 +146,11 @@ class SparseTensor(TensorMatrix):
         return (csr_tensor(*pattern, entries, self.shape) @ factor.T.contiguous()).T.contiguous()
 
 
-def csr_tensor(starts: Tensor, indices: Tensor, entries: Tensor, shape: tuple[int, int]) -> Tensor:
+def as_csr(X: Tensor) -> Tensor:
     with warnings.catch_warnings(action="ignore"):  # that support for CSR is in beta
+        return X.to_sparse_csr()
+
+
+def csr_tensor(starts: Tensor, indices: Tensor, entries: Tensor, shape: tuple[int, int]) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):
         return torch.sparse_csr_tensor(starts, indices, entries, shape, check_invariants=False)

@@ -1,94 +1,139 @@
 """From a caller's matrix to a checked tensor on the device, and from that to a TensorMatrix."""
 
 import math
-import warnings
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from partwise.data import as_labelled
+from partwise.data import Observations, observe
+from partwise.data.conversion import on_host
 from partwise.data.matrix import KULLBACK_LEIBLER, SQUARED_ERROR
 from partwise.errors import InputError
 from partwise.kernels.survey import Survey
 from partwise.losses import Beta, as_loss
-from partwise.scale.spread.work import checked_block
-from partwise.scale.tensors.matrices import DenseTensor, SparseTensor, TensorMatrix, csr_tensor
-from partwise.scale.whole import Facts, Whole
+from partwise.scale.tensors.hosted import Hosted
+from partwise.scale.tensors.matrices import (
+    DenseTensor,
+    SparseTensor,
+    TensorMatrix,
+    as_csr,
+    csr_tensor,
+)
+from partwise.scale.whole import Outline, Whole
 
 _PLAIN_SCALES = 1e-10, 1e10  # within these, X is used as it lies and scaled on the way
+_RESOLVED = 1e-4  # of a useless fit's loss; a smaller loss is summed in double precision
 
 
 @dataclass(frozen=True, eq=False)
-class OnDevice:
-    X: Tensor  # strided or CSR
-    whole: Whole
+class OnDevice(Whole):
+    X: Tensor = field(kw_only=True)  # strided or CSR
 
     @classmethod
-    def of(cls, X: Any, device: torch.device, entries: dict[str, Any]) -> "OnDevice":
+    def of(cls, X: Any, device: torch.device, entries: dict[str, Any], weights: Any) -> "OnDevice":
         """`entries` are the keywords of `observe`."""
-        loss = as_loss(entries["loss"])
-        labels: tuple[Any, Any] = None, None
-        if not isinstance(loss, Beta):
+        if not isinstance(as_loss(entries["loss"]), Beta):
             raise InputError("a fit on a device takes a beta loss, and not a Bregman")
-        if not isinstance(X, Tensor):
-            data = as_labelled(X)
-            X, labels = _tensor(data.values), (data.row_labels, data.column_labels)
+        if isinstance(X, Tensor) and weights is None:
+            return cls._of_tensor(X.detach().to(device), entries)
+        host = observe(X, weights=weights, **entries)
+        if host.is_sparse and host.weights is not None:
+            raise InputError("a fit on a device takes weights only with a dense X")
+        return cls.like(host, weights=host.weights, X=_tensor(host).to(device))
+
+    @classmethod
+    def _of_tensor(cls, X: Tensor, entries: dict[str, Any]) -> "OnDevice":
         if X.ndim != 2 or 0 in X.shape or X.is_complex():
             raise InputError(
                 f"X must be real, and samples x features: it is {X.dtype} {tuple(X.shape)}"
             )
-        X = X.detach().to(device)
         X = X if X.dtype == torch.float64 else X.float()
-        with warnings.catch_warnings(action="ignore"):  # that support for CSR is in beta
-            X = X if X.layout == torch.strided else X.to_sparse_csr()
+        X = X if X.layout == torch.strided else as_csr(X)
         # A token matrix settles what the keywords mean for an X of this kind.
-        like = checked_block(
-            sp.csr_array((1, 1)) if X.is_sparse_csr else np.ones((1, 1)),
-            slice(0, 1),
-            (None, None),
-            entries,
-        )
-        numbers = _survey(X.values() if X.is_sparse_csr else X)
-        if math.isinf(numbers.greatest) or (numbers.negatives and not like.allow_negative):
-            _name_the_entry(X, labels, entries)
-        stored = X.values().numel() if X.is_sparse_csr else X.numel()
-        counted = stored if like.stored_only else math.prod(X.shape)
-        left_out = counted - numbers.nonzeros - numbers.gaps if loss.beta <= 0 else 0
-        dtype = np.dtype(f"f{X.element_size()}")
-        facts = Facts.of(like)._replace(
-            numbers=numbers, stored=stored, zeros_left_out=left_out, dtype=dtype
-        )
-        return cls(X, Whole.of(tuple(X.shape), [facts], loss, *labels))
+        token = observe(sp.csr_array((1, 1)) if X.is_sparse_csr else np.ones((1, 1)), **entries)
+        found = cls._surveyed(token, X)
+        numbers = found.numbers
+        if math.isinf(numbers.greatest) or (numbers.negatives and not token.allow_negative):
+            observe(X, **entries)  # which raises the error that names the entry
+        return cls.joined([found], X=X)
 
-    def pack(self, dtype: torch.dtype) -> TensorMatrix:
-        X, whole, scale, loss = self.X, self.whole, self.whole.scale, self.whole.loss
+    @classmethod
+    def _surveyed(cls, like: Observations, X: Tensor) -> "OnDevice":
+        assert isinstance(like.loss, Beta)
+        stored = X.values() if X.is_sparse_csr else X
+        numbers, counted = _survey(stored), stored.numel() if like.stored_only else X.numel()
+        left_out = counted - numbers.nonzeros - numbers.gaps if like.loss.beta <= 0 else 0
+        dtype = np.dtype(f"f{X.element_size()}")
+        outline = Outline((X.shape[0], X.shape[1]), dtype, stored.numel(), X.is_sparse_csr)
+        known = {"numbers": numbers, "zeros_left_out": left_out, "weights": like.weights}
+        return cls.like(like, values=outline, X=X, **known)
+
+    def look(self, function: Callable[[Observations], Any]) -> list[Any]:
+        values = on_host(self.X)
+        return [function(replace(self, values=values.tocsr() if self.is_sparse else values))]
+
+    def within(self, rows: NDArray | None, columns: NDArray | None) -> "OnDevice":
+        X = self.X
+        down, across = (
+            torch.as_tensor(np.ones(size, bool) if kept is None else kept, device=X.device)
+            for kept, size in zip((rows, columns), self.shape, strict=True)
+        )
+        if not X.is_sparse_csr:
+            return self._surveyed(self, X.where(down[:, None] & across, 0))
+        starts, indices = X.crow_indices(), X.col_indices()
+        kept = down.repeat_interleave(starts.diff()) & across[indices]
+        values = X.values().where(kept, 0)
+        return self._surveyed(self, csr_tensor(starts, indices, values, self.shape))
+
+    def pack(self, dtype: Any) -> Hosted:
+        return Hosted(self._packed(getattr(torch, np.dtype(dtype).name)), self.loss)
+
+    def divergence(self, A: Any, B: Any) -> float:
+        """In double precision only where single would not do, since that doubles X."""
+
+        def measured(dtype: Any) -> float:
+            hosted = self.pack(dtype)
+            return hosted.matrix.divergence(hosted.sent(A), hosted.sent(B))
+
+        if self.dtype == np.float32 and self.suits_single_precision and not self.is_sparse:
+            sizes = (float(abs(factor).max()) for factor in (A, B))
+            is_moderate = all(_PLAIN_SCALES[0] < size < _PLAIN_SCALES[1] for size in sizes)
+            if is_moderate and (loss := measured(np.float32)) > _RESOLVED * self.size:
+                return loss
+        return measured(np.float64)
+
+    def _packed(self, dtype: torch.dtype) -> TensorMatrix:
+        X, scale, loss = self.X, self.scale, self.loss
         assert isinstance(loss, Beta)
         if not _PLAIN_SCALES[0] < scale < _PLAIN_SCALES[1]:
             X, scale = X.double() * (1 / scale), 1.0
         X = X.to(dtype)
-        if X.is_sparse_csr and (whole.stored_only or loss.beta <= 0):
+        if X.is_sparse_csr and (self.stored_only or loss.beta <= 0):
             return SparseTensor(_only(X, _is_observed(X.values(), loss)), scale, loss, True)
-        if X.is_sparse_csr and whole.is_complete and loss in (SQUARED_ERROR, KULLBACK_LEIBLER):
+        if X.is_sparse_csr and self.is_complete and loss in (SQUARED_ERROR, KULLBACK_LEIBLER):
             return SparseTensor(X, scale, loss, False)
         X = X.to_dense()  # every entry has a term of its own
-        if whole.is_complete:
+        if self.is_complete:
             return DenseTensor(X, scale, loss, None)
         is_observed = _is_observed(X, loss)
-        return DenseTensor(X.where(is_observed, scale), scale, loss, is_observed.to(dtype))
+        weights = is_observed.to(dtype)
+        if self.weights is not None:
+            weights *= X.new_tensor(self.weights / self.weight_scale)
+        return DenseTensor(X.where(is_observed, scale), scale, loss, weights)
 
 
-def _tensor(values: Any) -> Tensor:
-    dtype = np.float32 if values.dtype.str[1:] == "f4" else np.float64
-    if sp.issparse(values):
-        pattern = (
-            torch.tensor(each, dtype=torch.int64) for each in (values.indptr, values.indices)
-        )
-        return csr_tensor(next(pattern), next(pattern), torch.tensor(values.data), values.shape)
-    return torch.from_numpy(np.require(values, dtype, ["C", "W"]))
+def _tensor(host: Observations) -> Tensor:
+    X = host.values
+    if not host.is_sparse:
+        return torch.from_numpy(np.require(X, host.dtype, ["C", "W"]))
+    starts, indices = (torch.tensor(each, dtype=torch.int64) for each in (X.indptr, X.indices))
+    return csr_tensor(starts, indices, torch.tensor(X.data), X.shape)
 
 
 def _is_observed(x: Tensor, loss: Beta) -> Tensor:
@@ -121,8 +166,3 @@ def _survey(x: Tensor) -> Survey:
         )
     total, length = float(x.sum()), float(torch.linalg.vector_norm(x))
     return Survey(total, least, greatest, nonzeros, negatives, gaps, length * length)
-
-
-def _name_the_entry(X: Tensor, labels: tuple, entries: dict[str, Any]) -> None:
-    """Raise the error that the same numbers would raise on the host."""
-    checked_block(as_labelled(X).values, slice(0, len(X)), labels, entries)
