@@ -13,7 +13,7 @@ import pytest
 import partwise
 from partwise.cli import main
 from partwise.cli.commands import SUMMARIES
-from partwise.cli.frame import _parse
+from partwise.cli.frame import parse
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -77,7 +77,7 @@ def test_first_commands_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name_of)
 def test_commands_parse(page):
     for arguments in commands(page):
-        assert _parse(arguments).run
+        assert parse(arguments).run
 
 
 def test_flags_in_the_text_exist(capsys):

@@ -12,9 +12,10 @@ import zarr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import mmwrite, savemat
+from scipy.io.matlab import MatlabOpaque
 
 from partwise.errors import InputError
-from partwise.files import ReadWarning, list_arrays, read, read_annotations, read_cube
+from partwise.files import ReadWarning, read, read_annotations, read_cube
 
 X = np.array([[1.0, 0, 3], [0, 5, 6]])
 CELLS, GENES = ["c1", "c2"], ["g1", "g2", "g3"]
@@ -118,6 +119,27 @@ def test_matlab_7_3(tmp_path):
         assert_array_equal(dense(read(path, array=name)), X)
 
 
+def test_matlab_objects_are_not_taken_for_numbers(tmp_path, monkeypatch):
+    key = np.array([[0xDD000000], [2], [1], [1], [1], [1]], np.uint32)
+    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
+        file["T"], file["none"] = key.T, np.array([0, 3], np.uint64)
+        file["T"].attrs.update(MATLAB_class=np.bytes_("table"), MATLAB_object_decode=3)
+        file["none"].attrs.update(MATLAB_class=np.bytes_("double"), MATLAB_empty=1)
+    with (tmp_path / "new.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    # SciPy reads such an object, but cannot write one.
+    table = MatlabOpaque(np.array([(b"table", key)], [("s2", object), ("arr", object)]))
+    monkeypatch.setattr("scipy.io.loadmat", lambda *_, **__: {"None": table})
+    savemat(tmp_path / "old.mat", {})
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match="table2array"):
+            read(path)
+
+
+def put_hdf5(group, name, data):
+    group[name] = data.astype(h5py.string_dtype()) if data.dtype.kind == "T" else data
+
+
 def fill_anndata(root, put):
     def put_sparse(name, matrix):
         group = root.create_group(name)
@@ -144,19 +166,20 @@ def test_anndata(tmp_path, name):
         fill_anndata(zarr.open_group(path), lambda at, key, data: at.create_array(key, data=data))
     else:
         with h5py.File(path, "w") as file:
-            fill_anndata(file, lambda at, key, data: at.create_dataset(key, data=data))
+            fill_anndata(file, put_hdf5)
     matrix = read(path)
     assert_array_equal(dense(matrix), X)
     assert (matrix.row_labels, matrix.column_labels) == (CELLS, GENES)
     assert_array_equal(read(path, array="counts").values, 2 * X)
     assert read(path, array="raw").column_labels == GENES[:2]
-    assert list_arrays(path) == {"X": (2, 3), "counts": (2, 3), "raw": (2, 2)}
+    with pytest.raises(InputError, match=r"X \(2 x 3\), counts \(2 x 3\), raw \(2 x 2\)"):
+        read(path, array="other")
     assert read_annotations(path) == {"batch": ["", "first"]}
 
 
 def test_sparse_indices_out_of_range_are_refused(tmp_path):
     with h5py.File(tmp_path / "a.h5ad", "w") as file:
-        fill_anndata(file, lambda at, key, data: at.create_dataset(key, data=data))
+        fill_anndata(file, put_hdf5)
         file["X/indices"][0] = 99
     with pytest.raises(InputError, match="indices"):
         read(tmp_path / "a.h5ad")
@@ -189,6 +212,21 @@ def test_10x_hdf5(tmp_path):
     matrix = read(tmp_path / "a.h5")
     assert_array_equal(dense(matrix), X)
     assert (matrix.row_labels, matrix.column_labels) == (CELLS, GENES)
+
+
+def test_10x_hdf5_with_two_genomes(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for genome, counts in (
+            ("hg19", sparse.csc_array(X.T)),
+            ("mm10", sparse.csc_array(2 * X.T)),
+        ):
+            for part in ("data", "indices", "indptr", "shape"):
+                file[f"{genome}/{part}"] = getattr(counts, part)
+            file[f"{genome}/barcodes"] = np.bytes_(CELLS)
+            file[f"{genome}/gene_names"] = np.bytes_(GENES)
+    with pytest.raises(InputError, match=r"hg19 \(2 x 3\), mm10"):
+        read(tmp_path / "a.h5")
+    assert_array_equal(dense(read(tmp_path / "a.h5", array="mm10")), 2 * X)
 
 
 def save_envi(folder, values, interleave, more=""):

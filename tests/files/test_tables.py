@@ -4,6 +4,7 @@ import datetime
 import gzip
 import sys
 import unicodedata
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -94,6 +95,22 @@ def test_every_usual_form_gives_the_same_matrix(saved, form):
 @pytest.mark.parametrize("name", ["TABLE.CSV.GZ", "table.gz"])
 def test_compressed(saved, name):
     assert_clean(read(saved(gzip.compress(CLEAN.encode()), name)))
+
+
+def test_a_zip_of_one_file(saved, tmp_path):
+    path = tmp_path / "table.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(saved(CLEAN), "data/table.csv")
+        archive.writestr("__MACOSX/._table.csv", "")
+    assert_clean(read(path))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("other.csv", CLEAN)
+    with pytest.raises(InputError, match="holds 2 files"):
+        read(path)
+
+
+def test_control_codes_do_not_make_text_binary(saved):
+    assert read_text(saved("\x1b[1mbold\x1b[0m _\bx")) == "\x1b[1mbold\x1b[0m _\bx"
 
 
 def test_text_that_is_named_as_a_spreadsheet(saved):
@@ -236,6 +253,7 @@ def test_options_overrule_detection(saved):
         ("s,a,b\nx,n.d.,n.d.\ny,2,1\nz,3,4\n", "line 2, column 2 .*--missing"),
         ("a\tb\n1.5\t2.5\n3,5\t4\n", "line 3, column 1 .*'3,5' .*decimal mark is '.'"),
         ("a\tb\n1,234\t2\n3\t4\n", "'1,234' may have .*--decimal"),
+        ("a\tb\n10.331\t2\n3\t4\n", "'10.331' may have .*--decimal"),
         ("a;b\n1.234;2\n3;4\n", "'1.234' may have .*--decimal"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "line 4 has 2 fields"),
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "line 3 has 3 fields"),
@@ -309,6 +327,11 @@ def test_a_thousands_point_far_below_the_top(saved):
     assert read(saved("s;a;b\n" + "x.y;0,5;2\n" * 1000 + "z;1.200;3\n")).values[-1, 0] == 1200
     with pytest.raises(InputError, match=r"line 1002.*'1.200' may have"):
         read(saved("s;a;b\n" + "x.y;5;2\n" * 1000 + "z;1.200;3\n"))
+
+
+@pytest.mark.parametrize("rest", ["2.500\n3.125\t4.750", "2\n0.125\t4", "2\n3\t4000"])
+def test_three_decimals_are_not_taken_for_thousands(saved, rest):
+    assert read(saved(f"a\tb\n1.234\t{rest}\n")).values[0, 0] == 1.234
 
 
 def test_long_table(saved):
@@ -396,10 +419,20 @@ def test_choosing_a_sheet(tmp_path):
 
 
 def test_a_spreadsheet_keeps_every_digit(tmp_path):
-    rows = [["Date", "a", "b"], [datetime.date(2020, 1, 2), 1 / 3, 1e-12], ["x", 2, 1.23456789e-7]]
+    rows = [
+        ["Date", "a", "b"],
+        [datetime.date(2020, 1, 2), 1 / 3, 1e-12],
+        [datetime.time(9, 30), 2, 1.23456789e-7],
+    ]
     matrix = read(workbook(tmp_path / "b.xlsx", data=rows))
     assert_array_equal(matrix.values, [[1 / 3, 1e-12], [2, 1.23456789e-7]])
-    assert matrix.row_labels == ["2020-01-02", "x"]
+    assert matrix.row_labels == ["2020-01-02", "09:30:00"]
+
+
+def test_a_true_number_among_decimal_commas_is_not_taken_for_thousands(tmp_path):
+    rows = [["s", "a", "b"], ["x", "1,5", "2,5"], ["y", 1.125, "3,5"]]
+    with pytest.raises(InputError, match=r"'1\.125' may have"):
+        read(workbook(tmp_path / "b.xlsx", data=rows))
 
 
 @pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"])
@@ -427,6 +460,9 @@ def test_parquet(tmp_path):
         tmp_path / "pandas.parquet", metadata={"pandas": '{"index_columns": ["key"]}'}
     )
     assert read(tmp_path / "pandas.parquet").row_labels == ["5", "3", "4"]
+    times = [datetime.datetime(2020, 1, 2, hour) for hour in (0, 9, 10)]
+    frame.with_columns(key=pl.Series(times)).write_parquet(tmp_path / "times.parquet")
+    assert read(tmp_path / "times.parquet").row_labels[:2] == ["2020-01-02", "2020-01-02 09:00:00"]
 
 
 @pytest.mark.parametrize(

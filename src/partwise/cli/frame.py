@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):  # Labels need not fit the terminal's code page.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args = _parse(sys.argv[1:] if argv is None else list(argv))
+        args = parse(sys.argv[1:] if argv is None else list(argv))
         with _plain_warnings() as args.warnings:
             args.run(args)
     except KeyboardInterrupt:
@@ -38,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parse(argv: list[str]) -> Namespace:
+def parse(argv: list[str]) -> Namespace:
+    """The options, with the command's function as `run`. Only that command is imported."""
     parser = Parser(
         prog="partwise",
         description="Non-negative matrix factorization, X ~ W H, and its applications.",

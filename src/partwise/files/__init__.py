@@ -4,7 +4,6 @@ from partwise.files.formats import format_of
 from partwise.files.output import Output, output_folder
 from partwise.files.reading import (
     Cube,
-    list_arrays,
     list_sheets,
     read,
     read_annotations,
@@ -21,7 +20,6 @@ __all__ = [
     "ReadWarning",
     "Table",
     "format_of",
-    "list_arrays",
     "list_sheets",
     "output_folder",
     "read",

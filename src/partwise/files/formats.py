@@ -14,7 +14,7 @@ _SUFFIXES = {
     "numpy": ".npy .npz",
     "mtx": ".mtx .mm",
     "mat": ".mat",
-    "hdf5": ".h5 .hdf5 .hdf .loom",
+    "hdf5": ".h5 .hdf5 .hdf",
     "h5ad": ".h5ad",
     "gct": ".gct",
     "envi": ".hdr",

@@ -126,14 +126,6 @@ def read_table(
         return _TABLE_READERS[kind](Path(path), options)
 
 
-def list_arrays(path: StrPath) -> dict[str, tuple[int, ...]]:
-    """The shape of each array that `array=` can name; none for a format that has no names."""
-    if (kind := format_of(path)) in (*_MATRIX_READERS, "envi"):
-        return {}
-    with reading(path, kind), _open_catalogue(Path(path), kind) as catalogue:
-        return {name: entry.shape for name, entry in catalogue.items()}
-
-
 def list_sheets(path: StrPath) -> list[str]:
     """The names of a spreadsheet's sheets; none for any other file."""
     with reading(path, "excel"):
@@ -156,7 +148,7 @@ def _read(path: Path, options: Options, *, as_image: bool) -> Cube:
         raise InputError(f"{path} holds one matrix, and no array named {options.array!r}")
     with reading(path, kind):
         if kind == "envi":
-            spectra, wavelengths, units = read_envi(path)
+            spectra, wavelengths, units = read_envi(path, options.encoding)
             cube = replace(_as_cube(spectra), wavelengths=wavelengths, units=units)
         elif kind in _MATRIX_READERS:
             cube = _as_cube(_MATRIX_READERS[kind](path, options))

@@ -5,7 +5,9 @@ import gzip
 import io
 import lzma
 import math
+import re
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -16,7 +18,6 @@ from typing import Any
 from partwise.errors import InputError
 from partwise.storage import StrPath
 
-COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # The encodings to detect among. Prose shows which it has. A few labels over numbers do not: in
 # most code pages the bytes of a Western °C or µg are letters too, but not in EUC-KR.
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -31,6 +32,22 @@ class ReadWarning(UserWarning):
 
 def note(message: str) -> None:
     warnings.warn(message, ReadWarning, stacklevel=2)
+
+
+def _open_zipped(path: Path, mode: str) -> Any:
+    with zipfile.ZipFile(path) as archive:  # An open member keeps the file open.
+        names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names):,} files; unpack it first")
+        return archive.open(names[0])
+
+
+COMPRESSIONS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zipped,
+}
 
 
 def is_compressed(path: Path) -> bool:
@@ -56,19 +73,22 @@ def read_text(path: StrPath, *, encoding: str | None = None, among: list[str] = 
 
 def decode(data: bytes, path: StrPath, encoding: str | None, among: list[str] = OF_LABELS) -> str:
     """The bytes of the file `path` as text, with every line ending as a line feed."""
-    encoding = encoding or encoding_of(data, path, among)
-    with reading(path, encoding):
+    encoding = encoding or encoding_of(data, among)
+    try:
         return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"cannot read {path} as {encoding} ({error}); if it is text, give its --encoding"
+        ) from error
 
 
-def encoding_of(data: bytes, path: StrPath, among: list[str] = OF_LABELS) -> str:
+def encoding_of(data: bytes, among: list[str] = OF_LABELS) -> str:
     """The likeliest encoding. Unicode is certain, but a code page is a guess, so it is named."""
     from chardet import detect
 
     found = detect(data, include_encodings=among, max_bytes=len(data) + 1, compat_names=False)
-    if (encoding := found["encoding"]) is None:
-        raise InputError(f"{path} is not text in a usual encoding; if it is text, give --encoding")
-    if encoding not in _UNICODE:
+    encoding = found["encoding"] or "utf-8"  # It names none for text with many control codes.
+    if encoding not in _UNICODE and not data.isascii():
         note(f"Text that is not UTF-8 was read as {encoding}; if it looks wrong, give --encoding.")
     return encoding
 

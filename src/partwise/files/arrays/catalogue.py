@@ -7,7 +7,7 @@ from typing import Any
 
 from partwise.data.labelled import Labelled
 from partwise.errors import InputError
-from partwise.files.source import require_memory
+from partwise.files.source import require_memory, suffix_of
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def choose(path: Path, catalogue: Catalogue, name: str | None) -> Entry:
     if name in catalogue:
         return catalogue[name]
     if not catalogue:
-        raise InputError(f"{path} holds no array of numbers")
+        hint = "; of a MATLAB table T, save table2array(T)" * (suffix_of(path) == ".mat")
+        raise InputError(f"{path} holds no array of numbers{hint}")
     shown = list(catalogue) if name or not matrices else matrices
     listing = ", ".join(
         f"{key} ({' x '.join(map(str, catalogue[key].shape))})" for key in shown[:20]

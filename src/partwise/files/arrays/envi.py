@@ -10,19 +10,7 @@ from partwise.data.labelled import Labelled
 from partwise.errors import InputError
 from partwise.files.source import OF_LABELS, note, read_text, require_memory
 
-DATA_SUFFIXES = (
-    "",
-    ".img",
-    ".dat",
-    ".raw",
-    ".bin",
-    ".bsq",
-    ".bil",
-    ".bip",
-    ".cube",
-    ".envi",
-    ".sli",
-)
+DATA_SUFFIXES = ["", *".img .dat .raw .bin .bsq .bil .bip .cube .envi .sli".split()]  # noqa: SIM905
 _DTYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _ORDERS = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}  # of lines, samples, bands
 _FIELD = re.compile(r"^[ \t]*([^=;\n]+?)[ \t]*=[ \t]*(?:\{([^}]*)\}|(.*))", re.MULTILINE)
@@ -35,18 +23,18 @@ def find_header(path: Path) -> Path | None:
     )
 
 
-def read_envi(path: Path) -> tuple[Labelled, np.ndarray | None, str | None]:
+def read_envi(path: Path, encoding: str | None) -> tuple[Labelled, np.ndarray | None, str | None]:
     """The cube (lines, samples, bands) or a library's spectra, the wavelengths and their unit.
 
     Values are divided by the reflectance scale factor or, without one, take each band's gain and
     offset. No-data values and bad bands are NaN.
     """
     header = find_header(path) or path
-    text = read_text(header, among=OF_LABELS)
+    text = read_text(header, encoding=encoding, among=OF_LABELS)
     if not text.lstrip().upper().startswith("ENVI"):
         raise InputError(f"{header} is not an ENVI header: it does not start with ENVI")
     fields = {key.lower(): (listed or plain).strip() for key, listed, plain in _FIELD.findall(text)}
-    data = _sibling(header, [header.stem], list(DATA_SUFFIXES)) if path == header else path
+    data = _sibling(header, [header.stem], DATA_SUFFIXES) if path == header else path
     if data is None:
         raise InputError(f"{header} has no data file beside it, such as {header.stem}.img")
     stored = _read_values(data, header, fields)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from partwise.files.arrays.catalogue import Catalogue, Entry, compressed, read_d
 from partwise.files.arrays.tenx import cells_by_genes
 from partwise.files.source import require
 
+_CHUNK_CACHE = 1 << 20  # bytes for each open array; more would count against a memory limit
 _TEXTS_AT_ONCE = 1 << 14  # as bytes and as text together, they take several times the room
 
 
@@ -21,9 +21,8 @@ def open_root(path: Path) -> Iterator[Any]:
     if path.is_dir():
         yield require("zarr", "zarr", f"reading {path}").open(path, mode="r")
     else:
-        with require("h5py", "hdf5", f"reading {path}").File(
-            path, "r", rdcc_nbytes=1 << 20
-        ) as root:
+        h5py = require("h5py", "hdf5", f"reading {path}")
+        with h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE) as root:
             yield root
 
 
@@ -32,11 +31,12 @@ def catalogue_of(path: Path, root: Any) -> Catalogue:
         return {"X": _entry(path, root)}
     if "obs" in root and "var" in root:
         return _anndata(path, root)
-    for group in (root[name] for name in root):
-        if not _is_array(group) and "barcodes" in group and "indptr" in group:
-            shape = tuple(group["shape"][...][::-1])
-            return {"X": Entry(shape, partial(_tenx, path, group), group)}
-    return dict(_walk(path, root, ""))
+    # Early 10x files have a group for each genome.
+    genomes = {name: root[name] for name in root if _is_tenx(root[name])}
+    if len(genomes) == 1:
+        genomes = {"X": genomes.popitem()[1]}
+    tenx = {name: _tenx_entry(path, group) for name, group in genomes.items()}
+    return tenx or dict(_walk(path, root, ""))
 
 
 def annotations(root: Any) -> dict[str, list[str]]:
@@ -56,10 +56,20 @@ def _is_sparse(node: Any) -> bool:
     return not _is_array(node) and ("indptr" in node or "MATLAB_sparse" in node.attrs)
 
 
+def _is_tenx(node: Any) -> bool:
+    return not _is_array(node) and "barcodes" in node and "indptr" in node
+
+
+def _is_matlab_other(node: Any) -> bool:
+    """MATLAB stores text as numbers, and so too the shape of an empty array and an object's key."""
+    marks = "MATLAB_empty", "MATLAB_object_decode"
+    return node.attrs.get("MATLAB_class") == b"char" or any(mark in node.attrs for mark in marks)
+
+
 def _walk(path: Path, group: Any, prefix: str) -> Iterator[tuple[str, Entry]]:
     for name in group:
         node = group[name]
-        if name.startswith("#") or node.attrs.get("MATLAB_class") == b"char":
+        if name.startswith("#") or _is_matlab_other(node):
             continue
         if _is_sparse(node) or (_is_array(node) and node.dtype.kind in "biufc"):
             yield prefix + name, _entry(path, node)
@@ -135,10 +145,14 @@ def _texts(array: Any) -> list[str]:
     return [item.decode() if isinstance(item, bytes) else str(item) for item in items]
 
 
-def _tenx(path: Path, group: Any) -> Labelled:
-    parts = group["data"], group["indices"], group["indptr"]
-    counts = compressed(path, "csc", group["shape"][...], *parts)
-    return cells_by_genes(path, counts, *tenx_lists(group))
+def _tenx_entry(path: Path, group: Any) -> Entry:
+    shape = tuple(map(int, group["shape"][...]))
+
+    def load() -> Labelled:
+        counts = compressed(path, "csc", shape, group["data"], group["indices"], group["indptr"])
+        return cells_by_genes(path, counts, *tenx_lists(group))
+
+    return Entry(shape[::-1], load, group)
 
 
 def tenx_lists(group: Any) -> tuple[list[str], list[str], list[str] | None]:

@@ -11,20 +11,19 @@ import polars as pl
 
 from partwise.errors import InputError
 from partwise.files.arrays.catalogue import Catalogue, loaded
-from partwise.files.source import COMPRESSIONS, open_bytes, require_memory
+from partwise.files.source import is_compressed, open_bytes, require_memory
 
 _MTX_COMMENTS = re.compile(rb"(?:\s*%.*)*")
 _MTX_TYPO = r"[0-9.][^0-9.eE \t\r\n]|\.[0-9]*\.|[eE][-+]?([0-9]*[.eE]|[ \t\r\n])"
 
 
 def open_numpy(path: Path) -> Catalogue:
-    packed = path.suffix.lower() in COMPRESSIONS
     with open_bytes(path) as file:
         if file.read(2) != b"PK":
             file.seek(0)
             return {"X": loaded(_read_npy(path, file))}
         file.seek(0)
-        with np.load(io.BytesIO(file.read()) if packed else file) as archive:
+        with np.load(io.BytesIO(file.read()) if is_compressed(path) else file) as archive:
             if {"format", "shape", "data"} <= set(archive):
                 return {"X": loaded(_read_sparse_npz(path))}
             names = [name for name in archive.zip.namelist() if name.endswith(".npy")]
@@ -105,8 +104,11 @@ def _read_sparse_npz(path: Path) -> Any:
 
 def _flatten(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """MATLAB's variables, with the fields of a struct as name.field and cell arrays as text."""
+    from scipy.io.matlab import MatlabFunction, MatlabOpaque
+
     for name, value in variables.items():
-        if name.startswith("__"):
+        # The numbers in an object, such as a table, only say where its contents are kept.
+        if name.startswith("__") or isinstance(value, MatlabFunction | MatlabOpaque):
             continue
         if value.dtype.names and value.size == 1:
             fields = {field: value[field].item() for field in value.dtype.names}

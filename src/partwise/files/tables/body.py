@@ -41,7 +41,8 @@ class Body:
         self._above = int(top.lines[0]) - 1
         self._left, self._span = top.margins[0], top.width + sum(top.margins)
         self._separator = top.separator or ","
-        self._decimal = top.decimal or _decimal_shown(top, roles.values)
+        numbers, place = top.cells_of(roles.values), top.place_among(roles.values)
+        self._decimal = top.decimal or find_decimal(numbers, place, top.separator)
         gaps = top.cells.filter(top.cells.is_in([*GAPS, *missing_texts(options.missing)]))
         self._gap = str(gaps.mode().min() or "NA")
 
@@ -96,7 +97,7 @@ class Body:
     def _checked(self, frame: pl.DataFrame | None, run: Bytes) -> Part | None:
         """The rows that Polars found in `run`, unless reading each cell might give others."""
         # Polars reads 1.200 as 1.2, even where the point may be for thousands.
-        is_point_decimal = self._decimal == "." or (not self._decimal and self._separator != ";")
+        is_point_decimal = self._decimal == "." or (not self._decimal and self._separator == ",")
         if frame is None or (not is_point_decimal and _count_outside_text(run, frame, ".")):
             return None
         if frame[:, -1].has_nulls() and (frame := self._full_rows(run, frame)) is None:
@@ -135,14 +136,6 @@ class Body:
         table = replace(self.top, cells=cells, lines=rows.lines[body], decimal=self._decimal)
         values = table.matrix(self.roles.values, self._missing)
         return values, [table.text(column) for column in self.roles.labels]
-
-
-def _decimal_shown(top: Table, columns: list[int]) -> str | None:
-    """The decimal mark in these columns, or None if their numbers are all whole."""
-    cells, semicolons, mark = top.cells_of(columns), top.separator == ";", "."
-    if semicolons or cells.str.contains(",", literal=True).any():
-        mark = find_decimal(cells, top.place_among(columns), semicolons=semicolons)
-    return mark if cells.str.contains(mark, literal=True).any() else None
 
 
 def _single_spaces(run: bytes) -> bytes:

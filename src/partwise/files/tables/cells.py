@@ -20,6 +20,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
     return f"^[+-]?({whole}([{decimal}][0-9]+)?|[{decimal}][0-9]+|[0-9]+[.])([eE][+-]?[0-9]+)?$"
 
 
+_GROUPED = r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+$"
 _STYLES = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
@@ -59,14 +60,15 @@ def as_numbers(
     *,
     missing: Missing = None,
     decimal: str | None = None,
-    semicolons: bool = False,
+    separator: str | None = None,
 ) -> np.ndarray:
     """Numbers, with NaN for gaps. Any other cell is an error, at `place(index)`."""
     gap = cells.is_in(["", *GAPS, *missing_texts(missing)])
     numbers = cells.cast(pl.Float64, strict=False)
-    if decimal == "," or semicolons or (numbers.is_null() & ~gap).any():
+    is_plain = decimal == "." or not (decimal or _points_may_group(cells, separator))
+    if not is_plain or (numbers.is_null() & ~gap).any():
         plain = _plain(cells).set(gap, "0")
-        decimal = decimal or find_decimal(plain, place, semicolons=semicolons)
+        decimal = decimal or find_decimal(plain, place, separator) or "."
         valid = plain.str.contains(_STYLES[decimal]) | numbers.is_infinite().fill_null(False)
         if not valid.all():
             index = (~valid).arg_true()[0]
@@ -78,18 +80,23 @@ def as_numbers(
     return values
 
 
-def find_decimal(cells: pl.Series, place: Callable[[int], str], *, semicolons: bool) -> str:
-    """The decimal mark that most cells show. Never guess whether 1,234 is over a thousand."""
+def find_decimal(
+    cells: pl.Series, place: Callable[[int], str], separator: str | None
+) -> str | None:
+    """The decimal mark that most cells show, if any do. Never guess whether 1,234 is over 1000."""
+    may_group = _points_may_group(cells, separator)
+    if not (may_group or cells.str.contains(",", literal=True).any()):
+        return "." if cells.str.contains(".", literal=True).any() else None
     point, comma = (cells.str.contains(_STYLES[mark]) for mark in ".,")
     points, commas = (point & ~comma).sum(), (comma & ~point).sum()
     decimal, other, evidence = (",", ".", commas) if commas > points else (".", ",", points)
     either = point & comma & cells.str.contains(other, literal=True)
     if either.any():
-        # Thousands are grouped throughout a table or nowhere in it.
-        grouped = not cells.str.contains("^[+-]?[0-9]{4}").any()
-        if grouped and evidence >= (1 if decimal == "." else either.sum()):
+        # In a spreadsheet, 1.234 may also be a true number among others typed as text.
+        is_settled = _may_be_grouped(cells) and (separator or decimal == ".")
+        if is_settled and evidence >= (1 if decimal == "." else either.sum()):
             return decimal
-    elif semicolons and not evidence:  # where semicolons are usual, so is 1.234 for 1234
+    elif may_group and not evidence:
         either = point & comma & cells.str.contains(".", literal=True)
     if either.any():
         index = either.arg_true()[0]
@@ -98,6 +105,23 @@ def find_decimal(cells: pl.Series, place: Callable[[int], str], *, semicolons: b
             "give the decimal mark with --decimal . or --decimal ,"
         )
     return decimal
+
+
+def _points_may_group(cells: pl.Series, separator: str | None) -> bool:
+    """Whether the cells with a point are all like 1.234, and that may well stand for 1234."""
+    if separator in (",", None):  # Those who write 1.234 for 1234 separate in another way.
+        return False
+    dotted = cells.filter(cells.str.contains(".", literal=True))
+    # The first few nearly always settle it.
+    if not all(len(some) and some.str.contains(_GROUPED).all() for some in (dotted[:20], dotted)):
+        return False
+    among_counts = cells.str.contains("^[1-9][0-9]{0,2}$").any()
+    return _may_be_grouped(cells) and (separator == ";" or among_counts)
+
+
+def _may_be_grouped(cells: pl.Series) -> bool:
+    """Thousands are grouped throughout a table or nowhere in it."""
+    return not cells.str.contains("^[+-]?[0-9]{4}").any()
 
 
 def _plain(cells: pl.Series) -> pl.Series:

@@ -10,12 +10,14 @@ import polars as pl
 from partwise.data.labelled import Labelled
 from partwise.errors import InputError
 from partwise.files.options import Options
-from partwise.files.source import note, require
+from partwise.files.source import note, open_bytes, require
 from partwise.files.tables.layout import find_table
 from partwise.files.tables.matrix import table_to_matrix
 from partwise.files.tables.rows import Rows
 from partwise.files.tables.table import Table, list_names, row_by_row
 
+# A day comes with midnight, and a time of day with the day before the calendar starts.
+_PADDED_TIME = r"^1899-12-31 (?<hour>[\d:.]+)$|^(?<day>\d{4}-\d\d-\d\d) 00:00:00$"
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 
 
@@ -49,7 +51,8 @@ def read_excel_table(path: Path, options: Options) -> Table:
 
 def _open(path: Path) -> Any:
     # As bytes, because the library goes by the extension and knows it only in lower case.
-    return require("fastexcel", "excel", f"reading {path}").read_excel(path.read_bytes())
+    with open_bytes(path) as file:
+        return require("fastexcel", "excel", f"reading {path}").read_excel(file.read())
 
 
 def _find_sheet(book: Any, path: Path, wanted: str | int) -> str:
@@ -74,7 +77,7 @@ def _cells(book: Any, sheet: Any, frame: pl.DataFrame) -> pl.Series:
     texts = exact.cast(pl.String).zip_with(rounded, texts)
     if texts.has_nulls() and (errors := _error_cells(sheet)):
         texts = texts.scatter(list(errors), list(errors.values()))
-    return texts.fill_null("").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
+    return texts.fill_null("").str.replace(_PADDED_TIME, "${day}${hour}")
 
 
 def _error_cells(sheet: Any) -> dict[int, str]:

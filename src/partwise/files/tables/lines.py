@@ -78,7 +78,7 @@ class Lines:
 def open_lines(path: Path, encoding: str | None) -> Iterator[Lines]:
     with open_bytes(path) as raw, io.BufferedReader(raw, _AT_ONCE) as file:
         start = file.peek()
-        found = codecs.lookup(encoding or encoding_of(start, path)).name
+        found = codecs.lookup(encoding or encoding_of(start)).name
         found = found.replace("ascii", "utf-8")  # The rest of the file may hold more.
         if found.startswith("utf-8") and b"\r" not in start[:-1].replace(b"\r\n", b""):
             yield Lines(file, path, encoding)  # Polars takes these bytes as they are.

@@ -37,11 +37,17 @@ def read_parquet(path: Path, options: Options) -> Labelled:
 
 def _load(path: Path) -> tuple[pl.DataFrame, int]:
     with path.open("rb") as file:
-        frame = pl.read_parquet(file).cast({pl.Boolean: pl.UInt8})
+        frame = plain_types(pl.read_parquet(file).lazy()).collect()
     if frame.is_empty():
         raise InputError(f"{path} has no rows of data")
     names, indices = index_first(path, frame.columns)
     return frame[names], indices
+
+
+def plain_types(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Booleans as numbers, and times as text without the zeros that end them."""
+    times = pl.col(pl.Datetime).cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
+    return frame.cast({pl.Boolean: pl.UInt8}).with_columns(times)
 
 
 def index_first(path: Path, names: list[str]) -> tuple[list[str], int]:

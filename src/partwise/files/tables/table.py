@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from partwise.errors import InputError
+from partwise.files.folders import some
 from partwise.files.options import Missing
 from partwise.files.tables.cells import Kind, as_labels, as_numbers, kinds_of
 
@@ -84,7 +85,7 @@ class Table:
             self.place_among(columns),
             missing=missing,
             decimal=self.decimal,
-            semicolons=self.separator == ";",
+            separator=self.separator,
         )
         return values.reshape(len(self), len(columns))
 
@@ -131,5 +132,4 @@ def sample_size(width: int) -> int:
 
 
 def list_names(names: list[str]) -> str:
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return ", ".join(map(repr, names[:12])) + more
+    return some([repr(name) for name in names], 12)

@@ -63,7 +63,7 @@ def count_entries(path: Path) -> int:
 
 
 def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, low_memory=True).cast({pl.Boolean: pl.UInt8})
+    return parquet.plain_types(pl.scan_parquet(path, glob=False, low_memory=True))
 
 
 def _labelled(blocks: Blocks, table: Table, roles: Roles, labels: list[list[str]]) -> Blocks:
