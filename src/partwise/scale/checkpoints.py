@@ -28,7 +28,7 @@ from partwise.fitting.front import solve
 from partwise.fitting.problem import Problem
 from partwise.scale.spread.rows import Spread
 from partwise.scale.whole import Whole
-from partwise.solvers.alternation import Alternation, Iterate, Throttle
+from partwise.solvers.alternation import Alternation, Iterate, Leader, Throttle
 from partwise.solvers.rules import Pace, Position
 from partwise.storage import StrPath, open_archive, write_archive
 
@@ -129,9 +129,9 @@ class Leg:
         self.steps, self.has_news = 0, False
 
     @property
-    def best(self) -> Iterate:
+    def leader(self) -> Leader:
         loss, objective = self.trace[self.steps]
-        return self.solver.best._replace(loss=loss, objective=objective)
+        return self.solver.leader._replace(loss=loss, objective=objective)
 
     def step(self) -> float:
         if self.steps + 1 == len(self.trace):
