@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score
 
 from partwise import InputError
-from partwise.applications.topics import clusters, load_topics, search, topics, words
+from partwise.applications.topics import clusters, load_topics, search, tables, topics, words
 
 SUBJECTS = {
     "sky": "planet orbit comet galaxy telescope nebula eclipse asteroid",
@@ -305,3 +305,35 @@ def test_a_10x_folder_is_a_matrix_of_counts(tmp_path):
     (tmp_path / "features.tsv").write_text("".join(f"id{n}\tgene{n}\n" for n in range(4)))
     (tmp_path / "barcodes.tsv").write_text("".join(f"cell{n}\n" for n in range(6)))
     assert topics(tmp_path, 2).labels == [f"cell{n}" for n in range(6)]
+
+
+@pytest.mark.filterwarnings("ignore:Documents with no usable term")
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz", "t.parquet", "column.csv", "lines.txt"])
+def test_a_table_is_read_in_runs_within_a_memory_limit(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "SHORTEST_RUN", 1)
+    texts, path = write_texts(90), tmp_path / name
+    bodies = [
+        text.replace(" ", ', "café"\n' * (name != "lines.txt") + " ", 1) for text in texts.values()
+    ]
+    bodies[100] = ""
+    table = pd.DataFrame({"year": 2020, "id": list(texts), "body": bodies})
+    if name == "lines.txt":
+        path.write_text("\n".join(bodies) + "\n\n")
+    elif name == "t.parquet":
+        to_parquet(table, path)
+    else:
+        table = table[["body"]] if name == "column.csv" else table
+        table.to_csv(path, index=False, sep="\t" if "tsv" in name else ",")
+    monkeypatch.setattr(tables.files, "read_text", None)
+    monkeypatch.setattr(tables.files, "read_table", None)
+    found = topics(path, 3, memory="1MB")
+    assert list(map(found.corpus.text, range(len(found.labels)))) == bodies
+    assert found.labels == (
+        list(texts) if name.startswith("t.") else [str(n + 1) for n in range(270)]
+    )
+    assert recovers_subjects(np.delete(list(texts), 100), np.delete(found.clusters, 100))
+
+
+def test_a_frames_missing_column_is_named():
+    with pytest.raises(InputError, match="no column 'text', only id, body"):
+        topics(pd.DataFrame({"id": [1], "body": ["oak"]}), 1, text_column="text")

@@ -14,11 +14,13 @@ from scipy import sparse
 from partwise import files
 from partwise.applications.topics.batches import Counts
 from partwise.applications.topics.tables import read_texts
+from partwise.applications.topics.texts import Texts, numbered
 from partwise.applications.topics.words import count_words
 from partwise.data import Labelled, as_labelled
 from partwise.errors import InputError
-from partwise.files.folders import list_files
+from partwise.files.folders import list_files, some
 from partwise.scale import Blocks, parse_size, read_within, too_large
+from partwise.scale.memory import limit_of
 
 MARKUP = {".html", ".htm", ".xhtml", ".xml"}
 TAG = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
@@ -40,13 +42,6 @@ class Corpus:
     origin: str = "a matrix of counts"
 
 
-@dataclass(frozen=True)
-class _Texts:
-    text: Callable[[int], str]
-    labels: list[str]
-    origin: str = "texts"
-
-
 def as_corpus(
     documents: Any,
     stop_words: Collection[str],
@@ -59,10 +54,12 @@ def as_corpus(
     """Count the terms of a folder, a file, a mapping or iterable of texts, or take a matrix."""
     limit = None if memory is None else parse_size(memory)
     if isinstance(documents, str | PathLike):
+        if limit is None and too_large(documents, reading.get("array")):
+            limit = limit_of(None)
         source = _read(Path(documents), text_column, label_column, limit, reading)
     else:
         source = _take(documents, text_column, label_column)
-    if not isinstance(source, _Texts):
+    if not isinstance(source, Texts):
         return _from_counts(source)
     if not source.labels:
         raise InputError("there are no documents")
@@ -76,17 +73,13 @@ def _read(
     label_column: str | None,
     limit: int | None,
     reading: dict[str, Any],
-) -> _Texts | Labelled | Blocks:
+) -> Texts | Labelled | Blocks:
     if path.is_dir() and files.format_of(path) != "zarr" and not any(path.glob("*matrix.mtx*")):
         found = list_files(path, lambda file: not NOT_TEXT.fullmatch(file.suffix), "plain texts")
         paths, encoding = list(found.values()), reading.get("encoding")
-        return _Texts(lambda row: _document(paths[row], encoding), list(found), "a document a file")
-    is_streamed = limit is not None or too_large(path, reading.get("array"))
-    if (text_column or not is_streamed) and (
-        column := read_texts(path, text_column, label_column, reading)
-    ):
-        return _listed(column.texts, column.labels, column.origin)
-    return read_within(path, memory=limit, **reading)
+        return Texts(lambda row: _document(paths[row], encoding), list(found), "a document a file")
+    texts = read_texts(path, text_column, label_column, limit, reading)
+    return texts or read_within(path, memory=limit, **reading)
 
 
 def _document(path: Path, encoding: str | None) -> str:
@@ -96,12 +89,12 @@ def _document(path: Path, encoding: str | None) -> str:
 
 def _take(
     documents: Any, text_column: str | None, label_column: str | None
-) -> _Texts | Labelled | Blocks:
+) -> Texts | Labelled | Blocks:
     if isinstance(documents, Labelled | Blocks):
         return documents
     if text_column is not None:
-        labels = None if label_column is None else documents[label_column]
-        return _listed(documents[text_column], labels, f"column {text_column}")
+        labels = None if label_column is None else _column(documents, label_column)
+        return _listed(_column(documents, text_column), labels, f"column {text_column}")
     if getattr(documents, "ndim", 1) == 2 or hasattr(documents, "columns"):
         return as_labelled(documents)
     if isinstance(documents, Mapping):
@@ -109,10 +102,18 @@ def _take(
     return _listed(documents, None, "texts")
 
 
-def _listed(texts: Iterable[Any], labels: Iterable[Any] | None, origin: str) -> _Texts:
+def _column(frame: Any, name: str) -> Iterable[Any]:
+    if name not in (names := list(frame.columns if hasattr(frame, "columns") else frame)):
+        raise InputError(
+            f"the documents have no column {name!r}, only {some(list(map(str, names)))}"
+        )
+    return frame[name]
+
+
+def _listed(texts: Iterable[Any], labels: Iterable[Any] | None, origin: str) -> Texts:
     checked = [_as_text(text, number) for number, text in enumerate(texts, 1)]
-    names = _numbered(len(checked)) if labels is None else list(map(str, labels))
-    return _Texts(checked.__getitem__, names, origin)
+    names = numbered(len(checked)) if labels is None else list(map(str, labels))
+    return Texts(checked.__getitem__, names, origin)
 
 
 def _as_text(value: Any, number: int) -> str:
@@ -129,7 +130,7 @@ def _from_counts(matrix: Labelled | Blocks) -> Corpus:
         counts = Blocks.keep(checked, matrix.memory)
     else:
         counts = _as_counts(matrix.values, 0)
-    return Corpus(counts, matrix.column_labels, matrix.row_labels or _numbered(counts.shape[0]))
+    return Corpus(counts, matrix.column_labels, matrix.row_labels or numbered(counts.shape[0]))
 
 
 def _as_counts(values: Any, first_row: int) -> sparse.csr_array:
@@ -144,7 +145,3 @@ def _as_counts(values: Any, first_row: int) -> sparse.csr_array:
             f"{counts.data[bad[0]]:g}; counts are finite and not negative"
         )
     return counts
-
-
-def _numbered(count: int) -> list[str]:
-    return [str(number) for number in range(1, count + 1)]

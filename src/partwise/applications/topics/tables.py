@@ -4,51 +4,79 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from partwise import files
+from partwise.applications.topics.texts import Texts, held, numbered
 from partwise.errors import InputError
+from partwise.files.options import Options
 from partwise.files.source import suffix_of
+from partwise.files.tables.runs import delimited_runs, parquet_runs, text_runs
 
 SAMPLED = 200
 LINE = re.compile(r".*\n|.+")
 LONGEST_NAME = 3  # In words. A longer first cell is a document, and not the column's name.
-
-
-@dataclass(frozen=True)
-class Texts:
-    texts: list[str]
-    labels: list[str] | None
-    origin: str
+RUNS_IN_LIMIT, SHORTEST_RUN = 64, 1 << 18  # Bytes are copied many times on their way to cells.
 
 
 def read_texts(
-    path: Path, text_column: str | None, label_column: str | None, reading: dict[str, Any]
+    path: Path,
+    text_column: str | None,
+    label_column: str | None,
+    limit: int | None,
+    reading: dict[str, Any],
 ) -> Texts | None:
-    """The file's texts, or None if it holds a matrix of counts."""
-    kind, header = files.format_of(path), reading.get("header")
+    """The file's texts, or None if it holds a matrix of counts. Within a `limit`, run by run."""
+    kind = files.format_of(path)
     if kind not in ("text", "excel", "parquet") or reading.get("long"):
         return None
-    if kind == "text" and label_column is None:
-        content = files.read_text(path, encoding=reading.get("encoding"))
-        is_plain = suffix_of(path) == ".txt"
-        if not _has_columns(content, "\t" if is_plain else "\t,;|") and not _is_numbers(content):
-            return _one_a_line(content, path, text_column, header, is_plain)
-    table = files.read_table(
-        path, sheet=reading.get("sheet"), encoding=reading.get("encoding"), header=header
-    )
-    if text_column is None and _holds_counts(table):
+    given = {name: reading.get(name) for name in ("sheet", "encoding", "header")}
+    options, size = Options(**given), limit and max(limit // RUNS_IN_LIMIT, SHORTEST_RUN)
+    if kind == "text":
+        pieces = text_runs(path, options.encoding, size) if size else _whole(path, options.encoding)
+        first = next(pieces, "")
+        pieces = chain([first], pieces)
+        separators = "\t" if suffix_of(path) == ".txt" else "\t,;|"
+        if not (label_column or _has_columns(first, separators) or _is_numbers(first)):
+            return _one_a_line(pieces, path, text_column, options.header, limit)
+        tables = delimited_runs(pieces, str(path), options)
+    elif kind == "parquet" and size:
+        tables = parquet_runs(path, options, size)
+    else:
+        tables = iter([files.read_table(path, **given)])
+    has_header = bool(options.header or text_column or label_column or kind == "parquet")
+    return _from_tables(tables, text_column, label_column, has_header, limit)
+
+
+def _whole(path: Path, encoding: str | None) -> Iterator[str]:
+    yield files.read_text(path, encoding=encoding)
+
+
+def _from_tables(
+    tables: Iterator[files.Table],
+    text_column: str | None,
+    label_column: str | None,
+    has_header: bool,
+    limit: int | None,
+) -> Texts | None:
+    if (top := next(tables, None)) is None:
+        raise InputError("there are no documents")
+    if text_column is None and _holds_counts(top):
         return None
-    column = _wordiest(table) if text_column is None else table.index(text_column)
-    told = header or text_column or label_column or kind == "parquet"
-    if table.names and not told and not _is_name(table.names[column]):
-        table = table.without_header()
-    labels = _labels(table, column) if label_column is None else table.text(label_column)
-    name = table.names[column] if table.names else column + 1
-    return Texts(table.text(column), labels, f"column {name}")
+    column = _wordiest(top) if text_column is None else top.index(text_column)
+    if top.names and not has_header and not _is_name(top.names[column]):
+        top = top.without_header()
+    offered = [top.index(label_column)] if label_column else _label_columns(top, column)
+    texts, labels = held(limit), {at: list[str]() for at in offered}
+    for table in chain([top], tables):
+        texts.extend(table.text(column))
+        for at, cells in labels.items():
+            cells += table.text(at)
+    usable = (cells for cells in labels.values() if label_column or _all_differ(cells))
+    name = top.names[column] if top.names else column + 1
+    return Texts(texts.__getitem__, next(usable, None) or numbered(len(texts)), f"column {name}")
 
 
 def _has_columns(content: str, separators: str) -> bool:
@@ -73,16 +101,29 @@ def _is_numbers(content: str) -> bool:
 
 
 def _one_a_line(
-    content: str, path: Path, text_column: str | None, header: bool | None, is_plain: bool
+    pieces: Iterator[str],
+    path: Path,
+    text_column: str | None,
+    header: bool | None,
+    limit: int | None,
 ) -> Texts:
-    lines = content.rstrip("\n").split("\n")
-    if not is_plain:
-        lines = _records(content.rstrip("\n")) or lines
+    is_plain = suffix_of(path) == ".txt"
+    bodies = (piece.removesuffix("\n") for piece in pieces)
+    lines = chain.from_iterable(
+        (not is_plain and _records(body + "\n")) or body.split("\n") for body in bodies
+    )
+    first = next(lines)
     if header is None:
-        header = text_column is not None or (not is_plain and _is_name(lines[0]))
-    if text_column is not None and lines[0].strip().casefold() != text_column.casefold():
-        raise InputError(f"{path} has one column, {lines[0][:40]!r}, and no {text_column!r}")
-    return Texts(lines[header:], None, f"column {lines[0]}" if header else "one document a line")
+        header = text_column is not None or (not is_plain and _is_name(first))
+    if text_column is not None and first.strip().casefold() != text_column.casefold():
+        raise InputError(f"{path} has one column, {first[:40]!r}, and no {text_column!r}")
+    texts = held(limit)
+    texts.extend(lines if header else chain([first], lines))
+    count = len(texts)
+    while count and not texts[count - 1]:  # Blank lines at the end are no documents.
+        count -= 1
+    origin = f"column {first}" if header else "one document a line"
+    return Texts(texts.__getitem__, numbered(count), origin)
 
 
 def _records(content: str) -> list[str] | None:
@@ -112,8 +153,11 @@ def _length(table: files.Table, column: int) -> int:
     return int(table.column(column).str.len_bytes().cast(int).sum())
 
 
-def _labels(table: files.Table, text_column: int) -> list[str] | None:
-    """A column called id or name, or else the first, if it has a name for each row."""
+def _label_columns(table: files.Table, text_column: int) -> list[int]:
+    """Those called id or name, and then the first."""
     named = [at for at, name in enumerate(table.names or ()) if name.lower() in ("id", "name")]
-    candidates = (table.text(at) for at in [*named, 0] if at != text_column)
-    return next((cells for cells in candidates if len(set(cells) - {""}) == len(cells)), None)
+    return [at for at in [*named, 0] if at != text_column]
+
+
+def _all_differ(cells: list[str]) -> bool:
+    return len(set(cells) - {""}) == len(cells)

@@ -3,7 +3,7 @@
 Each script is split by the tool that suits it, so no language has to be named or guessed.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -21,7 +21,8 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanma
 LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}--[{HANGUL}{UNSPACED}]]"
 SPACED_WORD = rf"{LETTER}{{2,}}"
 CONTRACTION = r"(?:\w+n['\u2019]t|['\u2019](?:ll|re|ve))\b"
-WEB_LITTER = r"</?[a-z][a-z0-9]*(?: [^<>]*=[^<>]*| ?/)?>|&#?[a-z0-9]+;|https?://[!-~]+"
+HTML_TAG = r"(?i)</?[a-z][a-z0-9]*(?: [^<>]*=[^<>]*| ?/)?>"
+WEB_LITTER = r"&#?[a-z0-9]+;|https?://[!-~]+"
 # Numbers, lone letters, and the scraps of hiragana that Japanese inflection leaves behind.
 NOT_A_WORD = r"^(?:[^\p{L}]+|\p{Hiragana}{1,4}|[^\p{Han}\p{Hangul}])$"
 KOREAN_CONTENT = {"NNG", "NNP", "XR"}  # Common nouns, proper nouns and roots.
@@ -67,46 +68,67 @@ def _batches(texts: Iterable[str], characters: int) -> Iterator[pl.Series]:
     for text in texts:
         batch.append(text)
         if (length := length + len(text) + 1) >= characters:
-            yield normalise(pl.Series(batch, dtype=pl.String))
+            yield pl.Series(batch, dtype=pl.String)
             batch, length = [], 0
     if batch:
-        yield normalise(pl.Series(batch, dtype=pl.String))
+        yield pl.Series(batch, dtype=pl.String)
 
 
 def _count(texts: pl.Series, dropped: pl.Series, columns: dict[str, int]) -> sparse.csr_array:
-    """One batch's counts. New terms are added to `columns`."""
-    rows = pl.DataFrame({"word": _split(texts)}).with_row_index("row")
-    found = rows.explode("word").drop_nulls()
-    words = found["word"].unique()
-    words = words.filter(~words.str.contains(NOT_A_WORD) & ~words.is_in(dropped.implode()))
-    places = [columns.setdefault(word, len(columns)) for word in words]
-    known = pl.DataFrame({"word": words, "column": pl.Series(places, dtype=pl.Int32)})
-    row, column = found.join(known, on="word").select("row", "column").cast(pl.Int32).to_numpy().T
-    ones = np.ones(len(row), np.float32)
-    return sparse.csr_array((ones, (row, column)), shape=(len(texts), MOST_TERMS))
+    """One batch's counts. New terms are added to `columns`.
+
+    What stands between spaces recurs often, so each such chunk is split into words only once.
+    """
+    chunks = texts.str.replace_all(HTML_TAG, " ").str.split(" ")
+    distinct = chunks.explode().unique()
+    uses = _tally(chunks, distinct)
+    spelled = normalise(distinct)
+    found = [_split(spelled)]
+    if spelled.str.contains(HANGUL).any():  # Its analyser needs whole sentences.
+        found.append(_split_korean(normalise(texts)))
+        uses = sparse.hstack([uses, sparse.eye_array(len(texts), dtype=np.float32)], "csr")
+    words = pl.concat(found)
+    terms = words.explode().drop_nulls().unique()
+    terms = terms.filter(~terms.str.contains(NOT_A_WORD) & ~terms.is_in(dropped.implode()))
+    counts = uses @ _tally(words, terms)
+    places = np.array([columns.setdefault(term, len(columns)) for term in terms], np.int32)
+    entries = counts.data, places[counts.indices], counts.indptr
+    return sparse.csr_array(entries, shape=(len(texts), MOST_TERMS))
 
 
-def _split(texts: pl.Series) -> pl.Series:
-    """Each text's words, as a list."""
-    words = texts.str.replace_all(f"{WEB_LITTER}|{CONTRACTION}", " ").str.extract_all(SPACED_WORD)
-    for script, splitter in [(UNSPACED, _split_unspaced), (HANGUL, _split_korean)]:
-        if texts.str.contains(f"[{script}]").any():
-            words = words.list.concat(pl.Series(splitter(texts), dtype=pl.List(pl.String)))
-    return words
+def _tally(lists: pl.Series, wanted: pl.Series) -> sparse.csr_array:
+    """How often each list holds each of `wanted`, as entries of 1 that add up."""
+    found = lists.to_frame("item").with_row_index("row").explode("item")
+    known = wanted.to_frame("item").with_row_index("column")
+    pairs = found.join(known, on="item", maintain_order="left")
+    rows, columns = (pairs[name].to_numpy().astype(np.int32) for name in ("row", "column"))
+    starts = rows.searchsorted(np.arange(len(lists) + 1, dtype=np.int32)).astype(np.int32)
+    entries = np.ones(len(rows), np.float32), columns, starts
+    return sparse.csr_array(entries, shape=(len(lists), len(wanted)))
 
 
-def _split_unspaced(texts: pl.Series) -> Sequence[list[str]]:
+def _split(chunks: pl.Series) -> pl.Series:
+    """Each chunk's words, as a list, but for Korean ones."""
+    words = chunks.str.replace_all(f"{WEB_LITTER}|{CONTRACTION}", " ").str.extract_all(SPACED_WORD)
+    if not chunks.str.contains(f"[{UNSPACED}]").any():
+        return words
     breakers = require("icu4py.breakers", "text", "Japanese or Chinese text")
-    runs = texts.str.replace_all(f"[^{UNSPACED}]+", " ")
-    return [list(breakers.WordBreaker(text, "und")) for text in runs]
+    runs = chunks.str.replace_all(f"[^{UNSPACED}]+", " ").str.strip_chars()
+    return words.list.concat(_as_lists(run and breakers.WordBreaker(run, "und") for run in runs))
 
 
-def _split_korean(texts: pl.Series) -> Sequence[list[str]]:
+def _split_korean(texts: pl.Series) -> pl.Series:
     korean = texts.str.contains(HANGUL)
     analysed = _korean_analyser().tokenize(
         text if wanted else "" for text, wanted in zip(texts, korean, strict=True)
     )
-    return [[token.form for token in tokens if token.tag in KOREAN_CONTENT] for tokens in analysed]
+    return _as_lists(
+        (token.form for token in tokens if token.tag in KOREAN_CONTENT) for tokens in analysed
+    )
+
+
+def _as_lists(words: Iterable[Iterable[str]]) -> pl.Series:
+    return pl.Series(list(map(list, words)), dtype=pl.List(pl.String))
 
 
 @cache
