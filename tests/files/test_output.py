@@ -164,3 +164,10 @@ def test_a_full_disk_is_told_with_the_folder(tmp_path):
         output_folder(tmp_path / "out"),
     ):
         raise OSError("No space left on device (os error 28)")
+
+
+def test_a_relative_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with output_folder("out") as out:
+        out.write_text("a.txt", "a")
+    assert (tmp_path / "out/a.txt").read_text() == "a"

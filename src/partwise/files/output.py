@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -128,7 +127,8 @@ def output_folder(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _discard_abandoned(folder)
-        stage = Path(tempfile.mkdtemp(prefix=f"{_STAGE}{os.getpid()}-", dir=folder))
+        stage = folder / f"{_STAGE}{os.getpid()}-{os.urandom(6).hex()}"
+        stage.mkdir()
     except FileExistsError as error:
         raise InputError(f"{folder} is a file; --out takes a folder") from error
     except OSError as error:
