@@ -71,7 +71,7 @@ def _from_tables(
     offered = [top.index(label_column)] if label_column else _label_columns(top, column)
     texts, labels = held(limit), {at: list[str]() for at in offered}
     for table in chain([top], tables):
-        texts.extend(table.text(column))
+        texts.extend(table.column(column).to_list())
         for at, cells in labels.items():
             cells += table.text(at)
     usable = (cells for cells in labels.values() if label_column or _all_differ(cells))

@@ -21,7 +21,7 @@ def text_runs(path: Path, encoding: str | None, size: int) -> Iterator[str]:
     """A file of prose, about `size` bytes of whole records at a time."""
     with reading(path, "text"):
         with open_bytes(path) as file:
-            encoding = encoding or encoding_of(file.read(size), path, OF_PROSE)
+            encoding = encoding or encoding_of(file.read(size), OF_PROSE)
         with open_lines(path, encoding.replace("ascii", "utf-8")) as lines:
             yield from map(lines.text, lines.runs(size))
 
