@@ -107,4 +107,4 @@ def test_a_bad_width_is_refused(planted, width, message):
 def test_it_is_a_scikit_learn_estimator():
     ordered = ["check_methods_sample_order_invariance", "check_methods_subset_invariance"]
     expected = dict.fromkeys(ordered, "the rows are a sequence")
-    check_estimator(partwise.ConvolutiveNMF(width=3, tol=1e-7), expected_failed_checks=expected)
+    check_estimator(partwise.ConvolutiveNMF(width=3), expected_failed_checks=expected)

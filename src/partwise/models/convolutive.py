@@ -26,10 +26,11 @@ from partwise.solvers.block import Block
 from partwise.solvers.loop import iterate
 from partwise.solvers.rules import PLAIN, Multiplicative, Pace, Position
 
-_SCOUTING_ROUNDS, _SCOUTING_ITERATIONS = 3, 20
+_SCOUTING_ROUNDS, _SCOUTING_ITERATIONS = 3, 10
 _MARGIN_LEVEL = 0.3
 _LIFT, _REVIVAL = 1e-3, 0.03
 _TRANSFORM_TOL = 1e-5
+_SETTLED_TOL = 1e-6  # tighter, since a run that starts near its end has no momentum
 
 
 def convolutive_nmf(
@@ -60,6 +61,8 @@ def convolutive_nmf(
         solver = _solver(course.matrix, *_start(course.matrix, rank, width, rng), learn=True)
         run = course.run(solver, lambda: solver.is_stationary(course.tol))
         A, B = solver.best.rows.A, solver.best.columns.point
+        if run.converged:
+            A = _settled(course, A, B)
         return Found((A, B), run, observed.divergence(unfold(A, width), B))
 
     (A, B), record = course.best(start)
@@ -82,6 +85,15 @@ def transform(result: Factorization, X: Any) -> NDArray:
     if course.run(solver).interrupted:
         raise KeyboardInterrupt
     return np.multiply(solver.best.rows.A.T, observed.scale, dtype=float).astype(observed.dtype)
+
+
+def _settled(course: Course, A: NDArray, B: NDArray) -> NDArray:
+    """The onsets for the final patterns, as closely as `transform` would find them."""
+    solver, tol = _solver(course.matrix, A, B, learn=False), min(course.tol, _SETTLED_TOL)
+    limits: dict[str, Any] = {"max_iter": course.max_iter, "negligible": course.negligible}
+    if iterate(solver, tol=tol, progress=False, **limits).interrupted:
+        raise KeyboardInterrupt
+    return solver.best.rows.A
 
 
 def reconstruct(W: NDArray, H: NDArray) -> NDArray:
@@ -115,7 +127,7 @@ class _Onsets(Multiplicative):
         self, matrix: Matrix, own: NDArray, other: NDArray, with_loss: bool = True
     ) -> Ratio:
         delayed = unfold(own, len(other) // len(own))
-        ratio = matrix.ratio(delayed, other, with_loss=with_loss)
+        ratio = super().statistics(matrix, delayed, other, with_loss).ratio(delayed)
         return Ratio(
             _fold(ratio.numerator, *own.shape), _fold(ratio.denominator, *own.shape), ratio.loss
         )
