@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, TiffImagePlugin
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 
@@ -78,6 +78,23 @@ def test_colour_is_kept_and_transparency_is_white(tmp_path):
     Image.new("RGBA", (4, 4), (0, 0, 0, 0)).save(tmp_path / "c.png")
     corners = read_pictures(tmp_path).pixels[:, 0, 0]
     np.testing.assert_allclose(corners, [[1, 0, 0], [0.2] * 3, [1, 1, 1]])
+
+
+def test_deep_grey_may_be_a_negative_or_have_a_transparent_level(tmp_path):
+    deep = RAMP.astype(np.uint16) * 257
+    Image.fromarray(deep).save(tmp_path / "keyed.png", transparency=0)
+    Image.fromarray(~deep).save(tmp_path / "negative.tif", tiffinfo={262: 0})
+    keyed, negative = read_pictures(tmp_path).pixels
+    np.testing.assert_allclose(keyed, np.where(RAMP, RAMP / 255, 1), atol=1e-6)
+    np.testing.assert_allclose(negative, RAMP / 255, atol=1e-6)
+
+
+def test_a_thumbnail_is_not_a_page(tmp_path):
+    with TiffImagePlugin.AppendingTiffWriter(tmp_path / "scan.tif", new=True) as file:
+        for kind, side in enumerate([16, 4]):
+            Image.new("L", (side, side)).save(file, "TIFF", tiffinfo={254: kind})
+            file.newFrame()
+    assert read_pictures(tmp_path).labels == ["scan.tif"]
 
 
 def test_each_page_of_a_stack_is_a_picture(tmp_path):

@@ -109,3 +109,5 @@ def _check_levels(X: NDArray, labels: list[str]) -> None:
         raise InputError(f"picture {labels[bad[0]]} has a pixel that is negative or not finite")
     if not highest.any():
         raise InputError("every picture is wholly black")
+    if (lowest == 1).all() and (highest == 1).all():
+        raise InputError("every picture is wholly white; transparent pixels count as white")

@@ -1,32 +1,40 @@
 """A folder of pictures, of any sizes and formats, as one array."""
 
 import math
-import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
+from partwise.applications.parallel import in_parallel
 from partwise.errors import InputError
 from partwise.files.folders import list_files, some
 
 DEFAULT_PIXELS = 128 * 128
 MOST_PIXELS = 2048 * 2048
+SAMPLED = 500  # files, whose sizes set the default
 SUFFIXES = {
     *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".gif", ".bmp", ".tif", ".tiff"),
     *(".webp", ".avif", ".heic", ".heif", ".pgm", ".ppm", ".pbm", ".pnm", ".tga", ".pcx", ".ico"),
 }
 TURNED = {5, 6, 7, 8}  # The EXIF orientations that swap width and height.
 WHITE = {"I;16": 65535, "I;16L": 65535, "I;16B": 65535, "I": 65535, "F": 1}
+WHITE_IS_ZERO = 0  # a TIFF's photometric interpretation
 
 Size = tuple[int, int]
+
+
+class _Page(NamedTuple):
+    levels: NDArray
+    white: int
+    size: Size  # upright, before it was resized
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,25 +57,32 @@ def read_pictures(folder: Path, size: Size | None = None, grey: bool = False) ->
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     paths = list_files(folder, lambda path: path.suffix.lower() in SUFFIXES, "pictures")
-    sizes = [_upright_size(path) for path in paths.values()]
-    size = size or _default_size(sizes)
+    typical = [_size_of(path) for path in list(paths.values())[:: -(-len(paths) // SAMPLED)]]
+    size = size or _default_size(typical)
     if not 1 <= min(size) <= math.prod(size) <= MOST_PIXELS:
         raise InputError(f"the size must be 1 to {MOST_PIXELS:,} pixels, not {size[0]}x{size[1]}")
     # Pillow decodes outside the interpreter's lock, but small pictures take little decoding.
-    are_large = sum(map(math.prod, sizes)) > 4 * DEFAULT_PIXELS * len(sizes)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        apply = pool.map if are_large else map
-        stacks = list(apply(lambda path: _read(path, size, grey), paths.values()))
-    labels = [
-        f"{label}#{page}" if len(stack) > 1 else label
-        for label, stack in zip(paths, stacks, strict=True)
-        for page in range(1, len(stack) + 1)
-    ]
-    _warn_of_stretching(dict(zip(paths, sizes, strict=True)), size)
-    frames = [frame for stack in stacks for frame in stack]
-    if any(frame.ndim == 3 for frame in frames):
-        frames = [np.broadcast_to(np.atleast_3d(frame), (*size[::-1], 3)) for frame in frames]
-    return Pictures(np.stack(frames), labels, sum(each != size for each in sizes))
+    are_large = sum(map(math.prod, typical)) > 4 * DEFAULT_PIXELS * len(typical)
+    files = (in_parallel if are_large else map)(
+        lambda path: _read(path, size, grey), paths.values()
+    )
+    pages = {
+        f"{label}#{number}" if len(stack) > 1 else label: page
+        for label, stack in zip(paths, files, strict=True)
+        for number, page in enumerate(stack, start=1)
+    }
+    _warn_of_stretching({label: page.size for label, page in pages.items()}, size)
+    resized = sum(page.size != size for page in pages.values())
+    return Pictures(_stacked(list(pages.values())), list(pages), resized)
+
+
+def _stacked(pages: list[_Page]) -> NDArray:
+    """In colour if any page is."""
+    shape = max((page.levels.shape for page in pages), key=len)
+    pixels = np.empty((len(pages), *shape), np.float32)
+    for picture, (levels, white, _) in zip(pixels, pages, strict=True):
+        np.divide(np.atleast_3d(levels), np.float32(white), out=np.atleast_3d(picture))
+    return pixels
 
 
 @contextmanager
@@ -81,12 +96,16 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"{path} cannot be read as a picture: {error}") from error
 
 
-def _upright_size(path: Path) -> Size:
+def _size_of(path: Path) -> Size:
     with _opened(path) as image:
-        # Pillow turns a TIFF as it opens it, and would decode a whole PNG in search of EXIF.
-        tagged = image.format != "TIFF" and "exif" in image.info
-        turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in TURNED
-        return (image.height, image.width) if turned else image.size
+        return _upright_size(image)
+
+
+def _upright_size(image: Image.Image) -> Size:
+    # Pillow turns a TIFF as it opens it, and would decode a whole PNG in search of EXIF.
+    is_tagged = image.format != "TIFF" and "exif" in image.info
+    is_turned = is_tagged and image.getexif().get(ExifTags.Base.Orientation) in TURNED
+    return image.size[::-1] if is_turned else image.size
 
 
 def _default_size(sizes: list[Size]) -> Size:
@@ -97,31 +116,45 @@ def _default_size(sizes: list[Size]) -> Size:
     return max(round(width * shrink), 1), max(round(height * shrink), 1)
 
 
-def _read(path: Path, size: Size, grey: bool) -> list[NDArray]:
+def _read(path: Path, size: Size, grey: bool) -> list[_Page]:
     with _opened(path) as image:
-        image.draft(None, (2 * max(size),) * 2)  # A JPEG decodes much faster at a fraction.
+        pages = []
         # The further frames of a camera's MPO file are previews and depth maps.
-        pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-        frames = []
-        for page in range(pages):
-            image.seek(page)
-            frames.append(_levels(ImageOps.exif_transpose(image), size, grey))
-        return frames
+        for number in range(1 if image.format == "MPO" else getattr(image, "n_frames", 1)):
+            image.seek(number)
+            tags = getattr(image, "tag_v2", {})
+            if number and tags.get(ExifTags.Base.NewSubfileType, 0) & 1:  # a TIFF's thumbnail
+                continue
+            original = _upright_size(image)
+            image.draft(None, (2 * max(size),) * 2)  # A JPEG decodes much faster at a fraction.
+            upright = ImageOps.exif_transpose(image)
+            if image.mode in WHITE:
+                is_negative = tags.get(ExifTags.Base.PhotometricInterpretation) == WHITE_IS_ZERO
+                pages.append(_Page(_deep(upright, size, is_negative), WHITE[image.mode], original))
+            else:
+                pages.append(_Page(_shallow(upright, size, grey), 255, original))
+        return pages
 
 
-def _levels(image: Image.Image, size: Size, grey: bool) -> NDArray:
+def _deep(image: Image.Image, size: Size, is_negative: bool) -> NDArray:
+    """Grey of over 8 bits, which Pillow would clip in converting, and neither inverts nor masks."""
+    levels, white = np.array(image, np.float32), WHITE[image.mode]
+    if "transparency" in image.info:
+        levels[levels == image.info["transparency"]] = white
+    levels = white - levels if is_negative else levels
+    return np.asarray(Image.fromarray(levels).resize(size, Image.Resampling.BILINEAR))
+
+
+def _shallow(image: Image.Image, size: Size, grey: bool) -> NDArray:
     """(height, width) if the picture has no colour, else (height, width, 3)."""
-    if image.mode in WHITE:
-        deep = Image.fromarray(np.asarray(image, np.float32) / WHITE[image.mode])
-        return np.asarray(deep.resize(size, Image.Resampling.BILINEAR))
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
-    image = image.convert("L" if grey or image.mode in ("1", "L") else "RGB")
-    levels = np.asarray(image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
-    if levels.ndim == 3 and (levels == levels[..., :1]).all():
-        levels = levels[..., 0]
-    return levels / np.float32(255)
+    if image.mode not in ("L", "RGB"):  # LAB, for one, converts to nothing else
+        image = image.convert("L" if image.mode == "1" else "RGB")
+    image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+    levels = np.asarray(image.convert("L") if grey else image)
+    return levels[..., 0] if levels.ndim == 3 and (levels == levels[..., :1]).all() else levels
 
 
 def _warn_of_stretching(sizes: dict[str, Size], size: Size) -> None:
