@@ -4,14 +4,18 @@ Each script is split by the tool that suits it, so no language has to be named o
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
+from itertools import starmap
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy import sparse
 
+from partwise.applications.parallel import in_parallel
 from partwise.applications.topics.batches import Counts, kept, mapped
 from partwise.files import require
 from partwise.scale import Blocks
@@ -26,9 +30,11 @@ WEB_LITTER = r"&#?[a-z0-9]+;|https?://[!-~]+"
 # Numbers, lone letters, and the scraps of hiragana that Japanese inflection leaves behind.
 NOT_A_WORD = r"^(?:[^\p{L}]+|\p{Hiragana}{1,4}|[^\p{Han}\p{Hangul}])$"
 KOREAN_CONTENT = {"NNG", "NNP", "XR"}  # Common nouns, proper nouns and roots.
-BATCH = 4_000_000  # Characters.
+BATCH = 2_000_000  # Characters.
 BYTES_PER_CHARACTER = 100  # Of the limit, while a batch is split and counted.
 MOST_TERMS = 2**31 - 1  # The width of the counts until all terms are known.
+
+_korean_lock = Lock()  # There is one analyser, and it has threads of its own.
 
 
 def default_stop_words() -> set[str]:
@@ -43,19 +49,27 @@ def count_words(
 
     Texts are taken a batch at a time. Given a `memory` limit, the counts are kept on disk.
     """
-    columns: dict[str, int] = {}
-    dropped = normalise(pl.Series(list(stop_words), dtype=pl.String))
+    known = pl.DataFrame(schema={"term": pl.String})  # In the order of the columns.
+    count = partial(_count, dropped=normalise(pl.Series(list(stop_words), dtype=pl.String)))
     size = BATCH if memory is None else min(BATCH, memory // BYTES_PER_CHARACTER)
-    blocks = (_count(batch, dropped, columns) for batch in _batches(texts, size))
+
+    def in_known_columns(counts: sparse.csr_array, terms: pl.DataFrame) -> sparse.csr_array:
+        nonlocal known
+        known = pl.concat([known, terms.join(known, on="term", how="anti")], rechunk=True)
+        places = terms.join(known.with_row_index(), on="term", maintain_order="left")["index"]
+        return _renumbered(counts, places.to_numpy(), MOST_TERMS)
+
+    counted = (map if memory else in_parallel)(count, _batches(texts, size))
+    blocks = starmap(in_known_columns, counted)
     counts = Blocks.keep(blocks, memory) if memory else sparse.vstack(list(blocks), format="csr")
-    terms = sorted(columns)
-    places = np.argsort([columns[term] for term in terms]).astype(np.int32)
+    places = known["term"].rank("ordinal").to_numpy() - 1
+    counts = kept(mapped(counts, lambda batch: _renumbered(batch, places, len(known))))
+    return counts, known["term"].sort().to_list()
 
-    def renumbered(batch: sparse.csr_array) -> sparse.csr_array:
-        entries = batch.data.copy(), places[batch.indices], batch.indptr
-        return sparse.csr_array(entries, shape=(batch.shape[0], len(terms)))
 
-    return kept(mapped(counts, renumbered)), terms
+def _renumbered(counts: sparse.csr_array, places: NDArray, width: int) -> sparse.csr_array:
+    entries = counts.data.copy(), places.astype(np.int32)[counts.indices], counts.indptr
+    return sparse.csr_array(entries, shape=(counts.shape[0], width))
 
 
 def normalise(texts: pl.Series) -> pl.Series:
@@ -74,8 +88,8 @@ def _batches(texts: Iterable[str], characters: int) -> Iterator[pl.Series]:
         yield pl.Series(batch, dtype=pl.String)
 
 
-def _count(texts: pl.Series, dropped: pl.Series, columns: dict[str, int]) -> sparse.csr_array:
-    """One batch's counts. New terms are added to `columns`.
+def _count(texts: pl.Series, dropped: pl.Series) -> tuple[sparse.csr_array, pl.DataFrame]:
+    """One batch's counts, and the terms of its columns.
 
     What stands between spaces recurs often, so each such chunk is split into words only once.
     """
@@ -85,15 +99,13 @@ def _count(texts: pl.Series, dropped: pl.Series, columns: dict[str, int]) -> spa
     spelled = normalise(distinct)
     found = [_split(spelled)]
     if spelled.str.contains(HANGUL).any():  # Its analyser needs whole sentences.
-        found.append(_split_korean(normalise(texts)))
+        with _korean_lock:
+            found.append(_split_korean(normalise(texts)))
         uses = sparse.hstack([uses, sparse.eye_array(len(texts), dtype=np.float32)], "csr")
     words = pl.concat(found)
     terms = words.explode().drop_nulls().unique()
     terms = terms.filter(~terms.str.contains(NOT_A_WORD) & ~terms.is_in(dropped.implode()))
-    counts = uses @ _tally(words, terms)
-    places = np.array([columns.setdefault(term, len(columns)) for term in terms], np.int32)
-    entries = counts.data, places[counts.indices], counts.indptr
-    return sparse.csr_array(entries, shape=(len(texts), MOST_TERMS))
+    return uses @ _tally(words, terms), terms.to_frame("term")
 
 
 def _tally(lists: pl.Series, wanted: pl.Series) -> sparse.csr_array:
