@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from partwise.report import svg
 from partwise.report.axes import LINE_HEIGHT, Captions, Chart, Frame, text_at
 from partwise.report.colours import colour
-from partwise.report.scales import LogScale, Scale, label_scale, numeric, scale_for
+from partwise.report.scales import Scale, label_scale, numeric, scale_for
 from partwise.report.text import number, shorten, tag
 
 MOST_POINTS = 4000
 MOST_BARS = 400
 MOST_POINT_LABELS = 60
+BINS = 40
 INK = "#1b2430"
 
 Interval = tuple[ArrayLike, ArrayLike]
@@ -138,10 +139,8 @@ def scatter(
     labels: Sequence[object] | NDArray | None = None,
     diagonal: bool = False,
     edges: ArrayLike | None = None,
-    levels: Sequence[float] = (),
     log_x: bool = False,
     log_y: bool = False,
-    y_range: tuple[float, float] | None = None,
     **captions: Unpack[Captions],
 ) -> Chart:
     """Points, coloured by `groups` and, if they are few, named by `labels`.
@@ -156,7 +155,6 @@ def scatter(
     links = links[np.isin(links, shown).all(axis=1)]
 
     def draw(frame: Frame) -> Iterator[Markup]:
-        yield frame.horizontals(levels, "guide")
         if diagonal:
             ends = [frame.x_scale.low, frame.x_scale.high]
             yield tag("path", d=svg.polyline(frame.x(ends), frame.y(ends)), class_="guide")
@@ -172,26 +170,19 @@ def scatter(
                 yield text_at(shorten(labels[at], 20), frame.x(xs[at]), frame.y(ys[at]) - 6)
 
     x_scale = scale_for(x, ys if diagonal else [], log=log_x)
-    y_scale = x_scale if diagonal else _value_scale([y, levels], log_y, y_range)
+    y_scale = x_scale if diagonal else scale_for(y, log=log_y)
     remark = f"A random {len(shown):,} of {len(xs):,} points." if len(shown) < len(xs) else ""
     height = None if edges is None else 520
     return Chart(x_scale, y_scale, draw, legend=paints, remark=remark, height=height, **captions)
 
 
 def histogram(
-    values: ArrayLike,
-    *,
-    bins: int = 40,
-    marks: Sequence[float] = (),
-    log_x: bool = False,
-    log_y: bool = False,
-    **captions: Unpack[Captions],
+    values: ArrayLike, *, marks: Sequence[float] = (), **captions: Unpack[Captions]
 ) -> Chart:
     """Counts of the finite values in equal bins, with vertical guides at `marks`."""
     data = np.asarray(values, float).ravel()
-    x_scale = scale_for(data, marks, log=log_x, margin=0)
-    spacing = np.geomspace if isinstance(x_scale, LogScale) else np.linspace
-    edges = spacing(x_scale.low, x_scale.high, bins + 1)
+    x_scale = scale_for(data, marks, margin=0)
+    edges = np.linspace(x_scale.low, x_scale.high, BINS + 1)
     counts, _ = np.histogram(data[np.isfinite(data)].clip(edges[0], edges[-1]), edges)
 
     def draw(frame: Frame) -> Iterator[Markup]:
@@ -201,7 +192,7 @@ def histogram(
             yield svg.rectangle(sides, frame.y([0, count]), colour(0), hint)
         yield frame.verticals(marks, "guide")
 
-    y_scale = scale_for(counts, [0.5 if log_y else 0], log=log_y)
+    y_scale = scale_for(counts, [0])
     captions.setdefault("y_label", "Count")
     return Chart(x_scale, y_scale, draw, **captions)
 

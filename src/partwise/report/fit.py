@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from partwise import report
 from partwise.fitting import Factorization
 from partwise.report.axes import Chart
 from partwise.report.pictures import limits_of
-from partwise.report.residuals import Residuals, plain_factors, relative
+from partwise.report.residuals import BLOCK_ENTRIES, Residuals, plain_factors, relative
 from partwise.selection import sparseness
+from partwise.storage.paging import row_runs
 
 MOST_DRAWN = 64
 MOST_BARS = 30
@@ -40,8 +40,11 @@ def fit_page(
     ending = {"Loss": fit.loss, "Iterations": fit.n_iter, "Converged": fit.converged}
     page.add(report.figures(_key_figures(fit, residuals) | ending), *map(report.warning, warnings))
     fit = _thinned(fit, residuals, page)
-    page.section("Components", *_components(fit, image_size))
-    page.section("Weights", *_weights(fit))
+    amounts, shares = _amounts(fit.W), list(map(percent, fit.shares))
+    page.section(
+        "Components", *_components(fit, shares, image_size), *_summary(fit, shares, amounts)
+    )
+    page.section("Weights", *_weights(amounts, fit.row_labels))
     for section in sections:
         page.section(*section)
     page.section("Residuals", *_residuals(fit, residuals))
@@ -56,14 +59,14 @@ def transform_page(
     page = report.Page("New samples", source)
     page.add(report.figures(_key_figures(placed, residuals)), *map(report.warning, warnings))
     placed = _thinned(placed, residuals, page)
-    page.section("Weights", *_weights(placed))
+    page.section("Weights", *_weights(_amounts(placed.W), placed.row_labels))
     return page.section("Residuals", *_residuals(placed, residuals))
 
 
 def reconstruction_section(X: Any, fit: Factorization, image_size: tuple[int, int]) -> tuple:
     """Some rows of X as pictures of (width, height), above their fitted versions."""
     rows = np.unique(np.linspace(0, len(fit.W) - 1, EXAMPLES).astype(int))
-    originals = X[rows].toarray() if sparse.issparse(X) else X[rows]
+    originals = X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
     W, H = plain_factors(fit)
     tiles = np.concatenate([originals, W[rows] @ H]).reshape(-1, *image_size[::-1])
     sheet = report.mosaic(tiles, columns=len(rows), limits=limits_of(originals, diverging=False))
@@ -94,6 +97,8 @@ def _key_figures(fit: Factorization, residuals: Residuals) -> dict[str, object]:
 def _settings(fit: Factorization) -> dict[str, object]:
     given = {"model": fit.model, **fit.settings, "penalty_scale": None}
     settings = {name: _plain(value) for name, value in given.items() if value not in (None, [])}
+    if "seed" in settings:
+        settings["seed"] = str(settings["seed"])  # to be typed again, so without commas
     if isinstance(beta := settings.get("loss"), float):
         settings["loss"] = LOSSES.get(beta, f"beta = {beta:g}")
     return settings
@@ -112,8 +117,9 @@ def percent(fraction: float) -> str:
     return "n/a" if np.isnan(fraction) else f"{100 * fraction:.3g}%"
 
 
-def _components(fit: Factorization, image_size: tuple[int, int] | None) -> Iterator[report.Block]:
-    shares = list(map(percent, fit.shares))
+def _components(
+    fit: Factorization, shares: list[str], image_size: tuple[int, int] | None
+) -> Iterator[report.Block]:
     titles = [f"Component {n}: {share}" for n, share in enumerate(shares[:MOST_DRAWN], 1)]
     yield "The rows of H, each with its share of the fit."
     H = fit.H
@@ -126,7 +132,6 @@ def _components(fit: Factorization, image_size: tuple[int, int] | None) -> Itera
             for title, pattern in zip(titles, H, strict=False)
         )
         yield report.multiples(charts)
-        H = H.sum(axis=1)
     elif image_size:
         pictures = H[:MOST_DRAWN].reshape(-1, *image_size[::-1])
         captions = [f"{number}: {share}" for number, share in enumerate(shares[:MOST_DRAWN], 1)]
@@ -140,13 +145,17 @@ def _components(fit: Factorization, image_size: tuple[int, int] | None) -> Itera
         yield report.multiples(charts, columns=2 if len(fit.H) in (1, 2, 4) else 3)
     if len(H) > MOST_DRAWN:
         yield f"The first {MOST_DRAWN} of {len(H)} are drawn."
+
+
+def _summary(fit: Factorization, shares: list[str], amounts: NDArray) -> Iterator[report.Block]:
+    H = fit.H.sum(axis=1) if fit.H.ndim == 3 else fit.H
     columns = {
-        "Component": range(1, len(fit.H) + 1),
+        "Component": range(1, len(H) + 1),
         "Share": shares,
-        "Sparseness in H": sparseness(abs(H)).round(2),
-        "Sparseness in W": sparseness(abs(fit.W.T)).round(2),
+        "Sparseness in H": sparseness(H).round(2),
+        "Sparseness in W": [round(sparseness(row).item(), 2) for row in amounts],
         "Top features": [_top(row, fit.column_labels) for row in H],
-        "Top samples": [_top(column, fit.row_labels) for column in fit.W.T],
+        "Top samples": [_top(row, fit.row_labels) for row in amounts],
     }
     yield report.table(list(columns), zip(*columns.values(), strict=True))
     yield "Sparseness is 0 when all entries are equal, and 1 when only one is not zero."
@@ -167,13 +176,21 @@ def _profile(
     )
 
 
-def _weights(fit: Factorization) -> Iterator[report.Block]:
-    peaks = abs(fit.W).max(axis=0)
+def _amounts(W: NDArray) -> NDArray:
+    """W.T with each row over its peak: the one copy of W that a report makes, in float32."""
+    peaks = np.maximum(W.max(axis=0), -W.min(axis=0))
+    amounts = np.empty(W.shape[::-1], np.float32)
+    for run in row_runs(W, BLOCK_ENTRIES):
+        amounts[:, run] = (W[run] / np.where(peaks > 0, peaks, 1)).T
+    return amounts
+
+
+def _weights(amounts: NDArray, labels: list[str] | None) -> Iterator[report.Block]:
     yield "The columns of W: how much of each component is in each sample, relative to its peak."
     yield report.heatmap(
-        (fit.W / np.where(peaks > 0, peaks, 1)).T,
-        row_labels=range(1, len(peaks) + 1),
-        column_labels=fit.row_labels if len(fit.W) <= MOST_NAMED_ROWS else None,
+        amounts,
+        row_labels=range(1, len(amounts) + 1),
+        column_labels=labels if amounts.shape[1] <= MOST_NAMED_ROWS else None,
         x_label="Sample",
         y_label="Component",
     )
@@ -233,8 +250,10 @@ def _as_numbers(labels: list[str] | None) -> NDArray | None:
 
 
 def _largest(values: NDArray, count: int) -> NDArray:
-    kept = np.sort(np.argpartition(-values, min(count, len(values)) - 1)[:count])
-    return kept[np.argsort(-values[kept], kind="stable")]
+    """The places of the largest values, in order. Of equals, the first."""
+    least = np.partition(values, rank := max(len(values) - count, 0))[rank]
+    kept = np.r_[np.flatnonzero(values > least), np.flatnonzero(values == least)[:count]]
+    return kept[np.argsort(-values[kept], kind="stable")][:count]
 
 
 def _name(index: int, labels: list[str] | None) -> str:

@@ -37,7 +37,7 @@ def heatmap(
     """
     values = np.asarray(matrix)
     rows, columns = values.shape
-    cells = _average(_average(values, MOST_CELLS[0]).T, MOST_CELLS[1]).T
+    cells = _average(_average(values, MOST_CELLS[0]).T, MOST_CELLS[1]).T.astype(float)
     low, high = limits or limits_of(cells, diverging)
     ramp = DIVERGING if diverging else SEQUENTIAL
 
@@ -71,7 +71,7 @@ def _axis(
 def _average(values: NDArray, most: int) -> NDArray:
     """Means of the known values in at most `most` runs of rows."""
     if len(values) <= most:
-        return values.astype(float)
+        return values
     runs = np.array_split(values, most)
     sums = np.array([np.nansum(run, axis=0, dtype=float) for run in runs])
     counts = np.array([np.count_nonzero(~np.isnan(run), axis=0) for run in runs])

@@ -82,14 +82,13 @@ def gallery(
     arrays: Iterable[ArrayLike],
     captions: Sequence[object],
     *,
-    limits: Limits | None = None,
     diverging: bool = False,
     width: int = THUMBNAIL,
 ) -> Markup:
-    """Captioned thumbnails, each on its own scale unless `limits` are given."""
+    """Captioned thumbnails, each on its own scale."""
     thumbnails = []
     for array, caption in zip(arrays, captions, strict=True):
-        image = to_image(array, limits=limits, diverging=diverging)
+        image = to_image(array, diverging=diverging)
         image.thumbnail((2 * width, 4 * width))
         thumbnails.append(picture(image, shorten(caption, 40), width=width))
     return tag("div", join(thumbnails), class_="gallery")

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from partwise.data import Observations, observe
 from partwise.fitting import Factorization
@@ -73,64 +72,60 @@ def plain_factors(fit: Factorization) -> tuple[NDArray, NDArray]:
 def _measure(parts: Iterable[Observations], W: NDArray, H: NDArray, step: int) -> Residuals:
     """`parts` are consecutive blocks of X's rows; one will do."""
     rows, columns, samples = [], np.zeros((2, H.shape[1])), []
-    generator, by_column, start = np.random.default_rng(0), np.ascontiguousarray(H.T, float), 0
-    unit = 0.0
+    generator, Ht = np.random.default_rng(0), np.ascontiguousarray(H.T, float)
+    start, unit = 0, 0.0
     for part in parts:
         unit = unit or part.scale  # In units of X's mean, squares neither overflow nor vanish.
-        whole, by_block = slice(start, start + part.shape[0]), []
-        for block in _blocks(part, len(H)):
-            here = slice(start, start := start + block.shape[0])
-            sums = _sparse_sums if sparse.issparse(block.values) else _dense_sums
-            by_row, by_feature, pairs = sums(
-                block, np.asarray(W[here], float) / unit, by_column, unit
-            )
-            by_block.append(by_row)
-            columns += by_feature
-            wanted = int(np.ceil(SAMPLED_ENTRIES * block.shape[0] / len(W)))
-            size = pairs[0].size
-            chosen = generator.choice(size, min(wanted, size), replace=False)
+        own_W, by_row = W[start : start + part.shape[0]], np.empty((2, part.shape[0]))
+        sums = _sparse_sums if part.is_sparse else _dense_sums
+        for run in _runs(part):
+            scaled = np.divide(own_W[run], unit, dtype=float)
+            by_row[:, run], by_column, pairs = sums(part.rows(run), scaled, Ht, unit)
+            columns += by_column
+            # Rounded at random, since a run's fair share may be less than one entry.
+            wanted = int(SAMPLED_ENTRIES * len(scaled) / len(W) + generator.random())
+            chosen = generator.choice(pairs[0].size, min(wanted, pairs[0].size), replace=False)
             samples.append([unit * values.flat[chosen] for values in pairs])
-        own = np.concatenate(by_block, axis=1, dtype=float)
-        if sparse.issparse(part.values) and not part.stored_only:
-            by_row, by_feature = _sums_of_product(
-                part, np.asarray(W[whole], float) / unit, by_column
-            )
-            own[0] += by_row
-            columns[0] += by_feature
-        rows.append(own[:, -whole.start % step :: step].copy())
+        if part.is_sparse and not part.stored_only:
+            of_rows, of_columns = _sums_of_product(part, np.divide(own_W, unit, dtype=float), Ht)
+            by_row[0] += of_rows
+            columns[0] += of_columns
+        rows.append(by_row[:, -start % step :: step].copy())
+        start += part.shape[0]
         let_go(W)
-    sample = np.concatenate(samples, axis=1)[:, :SAMPLED_ENTRIES]
-    return Residuals(np.hstack(rows), columns, sample, step)
+    return Residuals(np.hstack(rows), columns, np.hstack(samples)[:, :SAMPLED_ENTRIES], step)
 
 
-def _blocks(part: Observations, rank: int) -> Iterator[Observations]:
-    X, count = part.values, part.shape[0]
-    per_row = rank * X.nnz / count if sparse.issparse(X) else X.shape[1]
-    step = max(int(BLOCK_ENTRIES / max(per_row, 1)), 1)
-    return (part.rows(slice(start, start + step)) for start in range(0, count, step))
+def _runs(part: Observations) -> Iterator[slice]:
+    count = part.shape[0]
+    step = max(BLOCK_ENTRIES * count // max(part.stored, count), 1)
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def _dense_sums(block: Observations, W: NDArray, Ht: NDArray, unit: float) -> tuple:
-    X, fitted = np.asarray(block.values, float) / unit, W @ Ht.T
+    X, fitted = np.divide(block.values, unit, dtype=float), W @ Ht.T
     squares = np.stack([X - fitted, X]) ** 2
     if block.weights is not None:
         squares *= block.weights
         X = np.where(block.weights > 0, X, np.nan)
-    squares[:, np.isnan(X)] = 0
+    if not block.is_complete:
+        squares[:, np.isnan(X)] = 0
     return squares.sum(axis=2), squares.sum(axis=1), (X, fitted)
 
 
 def _sparse_sums(block: Observations, W: NDArray, Ht: NDArray, unit: float) -> tuple:
     """Over stored entries. If the rest are zeros, less what `_sums_of_product` counts for these."""
     (row, column), X = block.values.tocoo().coords, block.values.data.astype(float) / unit
-    fitted = np.einsum("ij,ij->i", W[row], Ht[column])
+    fitted, step = np.empty_like(X), max(BLOCK_ENTRIES // 2 // W.shape[1], 1)
+    for run in (slice(start, start + step) for start in range(0, len(X), step)):
+        fitted[run] = np.einsum("ea,ea->e", W.take(row[run], 0), Ht.take(column[run], 0))
     squares = np.nan_to_num(np.stack([X - fitted, X]) ** 2)
     if not block.stored_only:
         squares[0] -= fitted**2
-    if sparse.issparse(block.weights):
-        squares *= block.weights.data
-    elif block.weights is not None:
+    if isinstance(block.weights, np.ndarray):
         squares *= np.broadcast_to(block.weights, block.shape)[row, column]
+    elif block.weights is not None:
+        squares *= block.weights.data
     by_row = [np.bincount(row, each, block.shape[0]) for each in squares]
     by_column = [np.bincount(column, each, block.shape[1]) for each in squares]
     return by_row, by_column, (X, fitted)
