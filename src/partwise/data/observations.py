@@ -166,6 +166,14 @@ class Observations:
             weights = weights[rows]
         return replace(self, values=self.values[rows], weights=weights, row_labels=None)
 
+    def lines(self, axis: int, chosen: NDArray, gains: NDArray) -> "Observations":
+        """Some rows (axis 0) or columns (axis 1) of a dense X, each times its gain."""
+        weights = self.weights
+        if weights is not None and weights.shape[axis] > 1:
+            weights = weights.take(chosen, axis)
+        values = self.values.take(chosen, axis) * np.expand_dims(gains.astype(self.dtype), 1 - axis)
+        return replace(self, weights=weights).with_values(values)
+
     def divergence(self, A: NDArray, B: NDArray) -> float:
         """The loss of A.T @ B on the packed scale, in double precision."""
         A, B = np.ascontiguousarray(A, float), np.ascontiguousarray(B, float)

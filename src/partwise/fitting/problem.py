@@ -1,7 +1,8 @@
 """One planned fit, from a start to its end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from partwise.data import Matrix, Observations
 from partwise.errors import InputError
 from partwise.fitting.given import Given
 from partwise.fitting.planner import Plan
+from partwise.fitting.rehearsal import rehearsed, sample_size
 from partwise.fitting.restarts import Attempt
 from partwise.fitting.settings import Settings
 from partwise.solvers.alternation import Alternation
@@ -61,8 +63,7 @@ class Problem:
     def attempt(self, number: int, rng: np.random.Generator) -> Attempt[Factors]:
         """W and H, from the chosen start or, in later restarts, from a random one."""
         settings, observed, unit = self.settings, self.observed, self.observed.loss_unit
-        names = [settings.start, *self._challengers()] if number == 0 else ["random"]
-        starts = [lambda name=name: self._in_order(self._start(name, rng)) for name in names]
+        starts = [lambda start=start: self._in_order(start(rng)) for start in self._starts(number)]
         schedule = Schedule(starts, self.solver, self.plan.precisions, settings.tol, observed)
         leader, run = schedule.run(settings.max_iter, self.callback, self.progress)
         (W, H), loss = self.concluded(*self._in_order(leader.factors))
@@ -95,6 +96,21 @@ class Problem:
     def derived(self, W: NDArray, H: NDArray) -> dict[str, NDArray]:
         """Arrays that follow from the finished factors, for the result to keep."""
         return {}
+
+    def _starts(self, number: int) -> list[Callable[[np.random.Generator], Factors]]:
+        """Those that compete in this attempt."""
+        if number:
+            return [partial(self._start, "random")]
+        challengers = self._challengers()
+        if challengers and sample_size(self.observed, self.settings.rank):
+            # A sample can miss a rare component, so one start sees all of X.
+            first, last = partial(self._rehearsed, "auto"), partial(self._rehearsed, "random")
+            return [first, partial(self._start, "auto"), last]
+        return [partial(self._start, name) for name in (self.settings.start, *challengers)]
+
+    def _rehearsed(self, name: str, rng: np.random.Generator) -> Factors:
+        matrix = self.matrix(self.plan.precisions[0])
+        return rehearsed(name, self.observed, matrix, self.plan, self.settings.rank, rng)
 
     def _start(self, name: str, rng: np.random.Generator) -> Factors:
         matrix, rank = self.matrix(self.plan.precisions[0]), self.settings.rank

@@ -11,6 +11,7 @@ from partwise.solvers.loop import Callback, Run, Solver, has_stalled, iterate
 
 # A heat ends close enough to a local minimum to tell a good one from a poor one.
 _HEAT_TOL, _HEAT_WINDOW = 1e-3, 5
+_CATCH_UP = 5  # windows: a start that would need more, at its present pace, has lost
 SINGLE_RESOLUTION = 1e-6  # the least relative gain, and relative loss, that float32 can judge
 
 
@@ -96,7 +97,8 @@ class Schedule:
                 yield
                 if self.leader.loss < SINGLE_RESOLUTION * self.bulk:  # none can do much better
                     return
-                if has_stalled(history, _HEAT_TOL, window=_HEAT_WINDOW):
+                behind = 1 - to_beat / history[-1] if history[-1] > to_beat >= 0 else 0
+                if has_stalled(history, max(_HEAT_TOL, behind / _CATCH_UP), window=_HEAT_WINDOW):
                     break
             if history[-1] <= to_beat:
                 winning = history

@@ -11,10 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.data.matrix import SQUARED_ERROR
-from partwise.solvers.alternation import Alternation
-from partwise.solvers.block import Block
-from partwise.solvers.loop import iterate
-from partwise.solvers.rules import CoordinateDescent, Position
+from partwise.solvers.brief import briefly_fitted
+from partwise.solvers.rules import CoordinateDescent
 from partwise.starts.simple import filled
 
 _CONTRAST = 0.2  # the relative spread about the best rank-one fit, below which data is flat
@@ -35,9 +33,7 @@ def is_flat(U: NDArray, V: NDArray, squares: float) -> bool:
 def squared_error_fit(matrix: Any, A: NDArray, B: NDArray) -> tuple[NDArray, NDArray]:
     """A and B, improved under the squared error, and positive. `matrix` must be complete."""
     rule = CoordinateDescent(np.ones(len(A), bool), sweeps=16)
-    rows = Block(replace(matrix, loss=SQUARED_ERROR), rule, rule, Position.at(A), B)
-    solver = Alternation(rows, B, rule, accelerated=True)
-    if iterate(solver, max_iter=500, tol=1e-3, progress=False).interrupted:
-        raise KeyboardInterrupt
-    A, B = (filled(F, 1e-6 * F.mean()) for F in (solver.best.rows.A, solver.best.columns.point))
+    squared = replace(matrix, loss=SQUARED_ERROR)
+    factors = briefly_fitted(squared, (A, B), (rule, rule), most=500, tol=1e-3)
+    A, B = (filled(F, 1e-6 * F.mean()) for F in factors)
     return A, B
