@@ -1,5 +1,6 @@
 """Start-up times beside scikit-learn's import: python benchmarks/startup.py"""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,8 @@ def main(folder: Path) -> None:
     generator = np.random.default_rng(0)
     table, out = folder / "table.csv", folder / "out"
     np.savetxt(table, generator.random((200, 4)) @ generator.random((4, 30)), delimiter=",")
+    small = folder / "small.csv"
+    np.savetxt(small, np.subtract.outer(range(6), range(6)) ** 2, delimiter=",")
     command = ["-m", "partwise"]
     cases = {
         "`import partwise`": (["-c", "import partwise"], 1 / 3),
@@ -34,6 +37,7 @@ def main(folder: Path) -> None:
             [*command, "transform", out / "model.npz", table, "--out", out],
             2,
         ),
+        "`partwise exact`, 6 x 6": ([*command, "exact", small, "--out", folder / "exact"], 2),
     }
     yardstick = seconds("-c", "import sklearn.decomposition")
     print("| New process | Seconds | Ratio | Budget |\n|---|---:|---:|---:|")
@@ -44,5 +48,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(temporary))

@@ -55,6 +55,18 @@ def test_a_table_with_a_gap_is_fitted_with_its_labels(loss, saved, partwise_cli)
     assert partwise.load(run.out / "model.npz").settings["loss"] == beta
 
 
+def test_an_earlier_fit_is_named_by_its_model_or_its_folder(saved, partwise_cli):
+    first = partwise_cli("fit", saved(NOISY), "--rank", 3)
+    W, H = factors(first)
+    turned = saved(NOISY.iloc[:, ::-1])
+    start = "fit", turned, "--rank", 3, "--H", first.out / "model.npz", "--hold-H"
+    _, held = factors(partwise_cli(*start, "all"))
+    pd.testing.assert_frame_equal(held[H.columns], H)
+    assert "component 4, but --H has 3" in partwise_cli(*start, "4", fails=True).stderr
+    placed = partwise_cli("transform", first.out, turned)
+    pd.testing.assert_frame_equal(pd.read_csv(placed.out / "W.csv", index_col=0), W, atol=0.01)
+
+
 def test_the_report_points_at_the_outlier(saved, partwise_cli, open_report):
     spoilt = NOISY.rename(index={"s7": "<b>odd</b>"})
     spoilt.loc["<b>odd</b>", "f2"] += 1

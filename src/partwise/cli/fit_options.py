@@ -7,7 +7,11 @@ from typing import Any
 
 from partwise import files, penalties
 from partwise.cli import options
+from partwise.data import Labelled
+from partwise.errors import InputError
+from partwise.fitting import load
 from partwise.models import MODELS
+from partwise.storage.archive import is_archive
 
 AS_GIVEN = (
     *("loss", "unstored", "allow_negative", "solver", "start", "hold_W", "hold_H"),
@@ -58,13 +62,17 @@ def add_search(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("start and stop")
     add = group.add_argument
     add("--solver", choices=["auto", "mu", "cd"], help="mu and cd are the textbook algorithms")
-    add("--start", choices=["auto", "random", "nndsvd", "nndsvda", "nndsvdar", "spa"])
+    add(
+        "--start",
+        choices=["auto", "random", "nndsvd", "nndsvda", "nndsvdar", "spa"],
+        help="how a fit begins",
+    )
     for factor in "WH":
         add(
             f"--{factor}",
             type=Path,
             metavar="FILE",
-            help=f"start from this {factor}, or part of one",
+            help=f"start from this {factor}, or part of one, or that of a model.npz",
         )
         add(
             f"--hold-{factor}",
@@ -89,12 +97,34 @@ def read_keywords(args: Namespace) -> dict[str, Any]:
     """Only what the user gave, so that each model's own defaults hold."""
     keywords = options.given(args, *AS_GIVEN) | read_entries(args) | dict(args.set)
     for name, path in options.given(args, "W", "H").items():
-        keywords[name] = files.read(path)
+        keywords[name] = _read_factor(path, name)
+    for name in "WH":
+        _check_held(name, keywords.get(f"hold_{name}"), keywords.get(name))
     for name, texts in options.given(args, "penalty_W", "penalty_H").items():
-        keywords[name] = [
-            penalties.parse(text, lambda path: files.read(path).values) for text in texts
-        ]
+        keywords[name] = [penalties.parse(text, files.read) for text in texts]
     return keywords
+
+
+def _read_factor(path: Path, name: str) -> Labelled:
+    """W or H, from a matrix or from the model of an earlier fit."""
+    if not is_archive(path):
+        return files.read(path)
+    fit = load(path)
+    return (
+        Labelled(fit.W, fit.row_labels) if name == "W" else Labelled(fit.H, None, fit.column_labels)
+    )
+
+
+def _check_held(name: str, held: bool | list[int] | None, factor: Labelled | None) -> None:
+    """The library would say the same, but counting from 0."""
+    if held and factor is None:
+        raise InputError(f"--hold-{name} keeps components of --{name} FILE, which is not given")
+    if (
+        isinstance(held, list)
+        and factor
+        and max(held) >= (count := factor.values.shape[name == "W"])
+    ):
+        raise InputError(f"--hold-{name} names component {max(held) + 1}, but --{name} has {count}")
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -14,8 +14,8 @@ def write_posterior(out: Output, fit: Factorization) -> list[Section]:
     if reason := why_unavailable(fit, "H"):
         print(f"No intervals were written: {reason}.")
         return []
-    names, of_H = results.numbered("component", fit.rank), credible_interval(fit, "H")
+    of_H = credible_interval(fit, "H")
     for end, W, H in zip(("lower", "upper"), credible_interval(fit, "W"), of_H, strict=True):
-        out.write_matrix(f"W_{end}.csv", W, fit.row_labels, names, corner="sample")
-        out.write_matrix(f"H_{end}.csv", H, names, fit.column_labels, corner="component")
+        results.write_W(out, f"W_{end}.csv", W, fit.row_labels)
+        results.write_H(out, f"H_{end}.csv", H, fit.column_labels)
     return [posterior_section(fit, *of_H)]

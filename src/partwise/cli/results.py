@@ -1,5 +1,7 @@
 """What several commands write and say in the same way."""
 
+from numpy.typing import NDArray
+
 from partwise.files import Output
 from partwise.fitting import Factorization
 from partwise.report import counted
@@ -14,14 +16,30 @@ def write_factors(
     out: Output, fit: Factorization, *, sample: str = "sample", component: str = "component"
 ) -> None:
     """W.csv, H.csv and model.npz."""
-    names = numbered(component, len(fit.H))
-    out.write_matrix("W.csv", fit.W, fit.row_labels, names, corner=sample)
-    if fit.H.ndim == 3:  # A convolutive component has a row for each lag.
-        names = [f"{name}+{lag}" for name in names for lag in range(fit.H.shape[1])]
-    out.write_matrix(
-        "H.csv", fit.H.reshape(len(names), -1), names, fit.column_labels, corner=component
-    )
+    write_W(out, "W.csv", fit.W, fit.row_labels, sample=sample, component=component)
+    write_H(out, "H.csv", fit.H, fit.column_labels, component=component)
     fit.save(out.path("model.npz"))
+
+
+def write_W(
+    out: Output,
+    name: str,
+    W: NDArray,
+    samples: list[str] | None,
+    *,
+    sample: str = "sample",
+    component: str = "component",
+) -> None:
+    out.write_matrix(name, W, samples, numbered(component, W.shape[1]), corner=sample)
+
+
+def write_H(
+    out: Output, name: str, H: NDArray, features: list[str] | None, *, component: str = "component"
+) -> None:
+    names = numbered(component, len(H))
+    if H.ndim == 3:  # A convolutive component has a row for each lag.
+        names = [f"{each}+{lag}" for each in names for lag in range(H.shape[1])]
+    out.write_matrix(name, H.reshape(len(names), -1), names, features, corner=component)
 
 
 def describe(fit: Factorization, relative_error: float) -> str:

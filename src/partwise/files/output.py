@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -81,7 +82,9 @@ class Output:
     def _commit(self) -> None:
         owned = read_manifest(self.folder)
         staged = sorted(path for path in self._new.rglob("*") if path.is_file())
-        new = {path.relative_to(self._new).as_posix(): _seal(path) for path in staged}
+        names = [path.relative_to(self._new).as_posix() for path in staged]
+        with ThreadPoolExecutor() as pool:  # The waits for the disk overlap, as do the digests.
+            new = dict(zip(names, pool.map(_seal, staged), strict=True))
         for name in new:
             self._check(name, owned)
         # A run that builds on the folder's earlier results, as transform does, adds to them.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise.report.blocks import details, figures, multiples, note, table, warning
 from partwise.report.charts import bars, lines
@@ -87,21 +88,29 @@ def consensus_map(
 
 def intervals_section(intervals: Intervals, features: Sequence[str] | None = None) -> Section:
     """Each component with its bootstrap interval."""
-    charts = []
-    for index, (values, low, high) in enumerate(
-        zip(intervals.H, intervals.lower, intervals.upper, strict=True)
-    ):
-        look: dict[str, Any] = {
-            "title": f"Component {index + 1}: found again in {intervals.recovered[index]:.0%}",
-            "first_colour": index,
-        }
-        if len(values) <= MOST_NAMED:
-            charts.append(bars(values, features, errors=(low, high), **look))
-        else:
-            charts.append(lines(values, x=features, bands={"": (low, high)}, **look))
+    rows = zip(intervals.H, intervals.lower, intervals.upper, intervals.recovered, strict=True)
+    charts = (
+        interval_chart(index, values, low, high, features, f": found again in {recovered:.0%}")
+        for index, (values, low, high, recovered) in enumerate(rows)
+    )
     return (
         "Bootstrap",
         f"{intervals.level:.0%} intervals from {len(intervals.similarity)} refits of resampled"
         " rows. They show sampling error, and not other factorizations that may fit equally well.",
         multiples(charts, columns=2),
     )
+
+
+def interval_chart(
+    index: int,
+    values: NDArray,
+    lower: NDArray,
+    upper: NDArray,
+    features: Sequence[str] | None,
+    remark: str = "",
+) -> Block:
+    """Component `index` between the ends of its interval."""
+    look: dict[str, Any] = {"title": f"Component {index + 1}{remark}", "first_colour": index}
+    if len(values) <= MOST_NAMED:
+        return bars(values, features, errors=(lower, upper), **look)
+    return lines(values, x=features, bands={"": (lower, upper)}, **look)

@@ -4,7 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tokenize import TokenError
@@ -66,6 +66,15 @@ def _write_array(file: Any, array: np.ndarray) -> None:
     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
     for rows in row_runs(array, _ENTRIES_AT_ONCE):
         file.write(array[rows].tobytes())
+
+
+def is_archive(path: StrPath) -> bool:
+    """Whether `write_archive` wrote this file."""
+    with suppress(*_DAMAGE):
+        if Path(path).is_file():  # A pipe can be read only once.
+            with zipfile.ZipFile(path) as members:
+                return f"{HEADER}.npy" in members.namelist()
+    return False
 
 
 def read_archive(path: StrPath, *, kind: str | None = None) -> Archive:

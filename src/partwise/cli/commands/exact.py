@@ -35,13 +35,10 @@ def run(args: Namespace) -> None:
         if not found.rank:
             raise InputError(f"{args.file} holds only zeros, so there are no components to write.")
         unique = uniqueness(found.W, found.H, seed=args.seed)
-        names = results.numbered("component", found.rank)
         for suffix, W, H in (("", found.W, found.H), ("_other", unique.W, unique.H)):
             if W is not None and H is not None:
-                out.write_matrix(f"W{suffix}.csv", W, found.row_labels, names, corner="sample")
-                out.write_matrix(
-                    f"H{suffix}.csv", H, names, found.column_labels, corner="component"
-                )
+                results.write_W(out, f"W{suffix}.csv", W, found.row_labels)
+                results.write_H(out, f"H{suffix}.csv", H, found.column_labels)
         figures = {name: getattr(found, name) for name in FIGURES}
         out.write_json("summary.json", figures | {"uniqueness": unique.verdict})
         page = exact_page(found, unique, source=args.file.name, warnings=args.warnings)

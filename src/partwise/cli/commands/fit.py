@@ -87,6 +87,8 @@ class _Job:
     verdict: str | None = None
 
     def fit_model(self) -> Factorization:
+        if self.args.model == "bayesian":  # Only sampling gives the intervals that are written.
+            self.keywords.setdefault("method", "auto")
         fit = lookup(self.args.model).fit(self.X, self.args.rank, **self.keywords)
         if fit.model == "bayesian":
             from partwise.cli.posterior import write_posterior
@@ -131,9 +133,8 @@ class _Job:
         intervals = selection.bootstrap(
             self.X, fit, resamples=self.args.bootstrap, executor=self.client, **self.keywords
         )
-        names = results.numbered("component", fit.rank)
-        for name, bounds in [("H_lower.csv", intervals.lower), ("H_upper.csv", intervals.upper)]:
-            self.out.write_matrix(name, bounds, names, fit.column_labels, corner="component")
+        results.write_H(self.out, "H_lower.csv", intervals.lower, fit.column_labels)
+        results.write_H(self.out, "H_upper.csv", intervals.upper, fit.column_labels)
         self.sections.append(intervals_section(intervals, fit.column_labels))
 
 

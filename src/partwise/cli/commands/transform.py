@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from partwise import files
 from partwise.cli import fit_options, options, results
@@ -28,7 +27,9 @@ from partwise.scale import Blocks, read_within
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="the model.npz of a fit")
+    parser.add_argument(
+        "model", type=_model, metavar="MODEL", help="a fit's folder, or its model.npz"
+    )
     parser.add_argument("file", type=Path, metavar="FILE", help="the new samples, as rows")
     options.add_output(parser)
     options.add_memory(parser)
@@ -42,8 +43,7 @@ def run(args: Namespace) -> None:
         model = load(args.model)
         X, entries = _read(args, model)
         W = model.transform(X, **entries)
-        names = results.numbered("component", W.shape[1])
-        out.write_matrix("W.csv", W, X.row_labels, names, corner="sample")
+        results.write_W(out, "W.csv", W, X.row_labels)
         placed = replace(model, W=W, row_labels=X.row_labels, settings=model.settings | entries)
         if model.model == "plsa":
             placed = replace(placed, extras={"totals": _totals(X.values)})
@@ -53,6 +53,10 @@ def run(args: Namespace) -> None:
         page.save(out.path("report.html"))
     error = percent(residuals.relative_error)
     results.announce(out, f"{counted(len(W), 'sample')}: relative error {error}.")
+
+
+def _model(text: str) -> Path:
+    return Path(text, "model.npz") if Path(text).is_dir() else Path(text)
 
 
 def _read(args: Namespace, model: Factorization) -> tuple[Any, dict[str, Any]]:
@@ -79,4 +83,4 @@ def _in_models_order(X: Labelled | Blocks, model: Factorization) -> Labelled | B
 
 
 def _totals(X: Any) -> NDArray:
-    return X.sum(axis=1) if sparse.issparse(X) else np.nansum(X, axis=1)
+    return np.nansum(X, axis=1) if isinstance(X, np.ndarray) else X.sum(axis=1)

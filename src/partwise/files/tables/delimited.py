@@ -52,6 +52,6 @@ def _read_in_runs(path: Path, options: Options) -> Labelled | None:
         except InputError:
             return None
         try:
-            return body and assemble(body.top, body.roles, body.whole(), body.labels)
+            return assemble(body.top, body.roles, body.whole(), body.labels) if body else None
         except MarginError:
             return None
