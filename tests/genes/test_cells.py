@@ -111,8 +111,8 @@ def test_the_command_reads_and_writes_h5ad(adata, tmp_path, partwise_cli):
     adata.X = adata.X.toarray() - adata.X.toarray().mean(axis=0)
     adata.write_h5ad(path := tmp_path / "cells.h5ad")
     command = ["genes", path, "--rank", 4, "--restarts", 4]
-    assert "counts" in partwise_cli(*command, fails=True).stderr
-    command += ["--layer", "counts", "--batch"]
+    assert "negative" in partwise_cli(*command, "--layer", "X", fails=True).stderr
+    command += ["--batch"]
     assert "donor" in partwise_cli(*command, "Donor", fails=True).stderr
     out = partwise_cli(*command, "donor").out
     written = anndata.read_h5ad(out / "programs.h5ad")
@@ -121,6 +121,34 @@ def test_the_command_reads_and_writes_h5ad(adata, tmp_path, partwise_cli):
     W = pd.read_csv(out / "W.csv", index_col=0)
     np.testing.assert_allclose(written.obsm["X_partwise"], W, atol=1e-6)
     assert written.varm["partwise_scores"].shape == (500, 4)
+
+
+@pytest.mark.parametrize("kept_in", ["counts", "raw"])
+def test_a_scaled_x_gives_way_to_the_values_before_scaling(adata, fit, kept_in):
+    if kept_in == "raw":
+        del adata.layers["counts"]
+        adata.raw = adata
+        adata = adata[:, :200].copy()
+    adata.X = (adata.X.toarray() - adata.X.toarray().mean(axis=0)).clip(max=10)
+    again = genes(adata, 4, restarts=4)
+    assert repr(kept_in) in again.treatment[0]
+    np.testing.assert_allclose(again.W, fit.W, atol=0.01)
+
+
+def test_genes_in_rows_are_turned_when_told_or_named(adata, tmp_path):
+    adata.T.write_h5ad(path := tmp_path / "turned.h5ad")
+    assert genes(path, 4, restarts=2, genes_in="rows").samples == BARCODES
+    frame = pd.DataFrame(draw().T.toarray(), [f"ENSG{j:011}" for j in range(500)], BARCODES)
+    assert genes(frame, 4, restarts=2).samples == BARCODES
+
+
+def test_empty_droplets_do_not_crowd_out_the_cells(fit, monkeypatch):
+    monkeypatch.setattr(cells, "MOST_FITTED", 600)
+    ambient = np.random.default_rng(0).poisson(RATES.mean(axis=0) / 200, (9000, 500))
+    again = genes(sparse.vstack([draw(), ambient], format="csr"), 4, restarts=4, kind="cells")
+    assert "empty droplets" in " ".join(again.treatment)
+    assert not again.clusters[600:].any()
+    np.testing.assert_allclose(again.W[:600], fit.W, atol=0.01)
 
 
 def test_a_memory_limit_changes_nothing_until_it_thins_the_sample(adata, tmp_path, fit):

@@ -109,7 +109,7 @@ def communities(
     once. A file also takes `sheet`, `encoding`, `header` and `decimal`, as `partwise.read` does.
 
     A node belongs to every community in which its share is at least `overlap` times its largest.
-    `restarts` defaults to 10, falling to 2 on large networks.
+    `restarts` defaults to the rank, within 2 to 10, and falls to 2 on large networks.
 
     >>> triangles = ["ab", "bc", "ca", "cd", "de", "ef", "fd", "dg", "ge"]
     >>> communities(triangles, 2).clusters.tolist()
@@ -136,7 +136,7 @@ def communities(
 
 
 def _trial(network: Network, rank: int, seed: int) -> tuple[float, NDArray]:
-    effort = {"restarts": max(1, _affordable_restarts(network, rank) // 3), "max_iter": 60}
+    effort = {"restarts": max(1, _affordable_restarts(network, rank) // 4), "max_iter": 40}
     shares, fit = fit_memberships(network, rank, seed=seed, progress=False, warn=False, **effort)
     return description_length(network, shares), fit.H
 
@@ -158,8 +158,9 @@ def _worth_surveying(length: Callable[[int], float], nodes: int) -> list[int]:
 
 
 def _affordable_restarts(network: Network, rank: int) -> int:
+    """Poor local minima multiply with the rank."""
     work = rank * (network.adjacency.nnz + rank * len(network.nodes))
-    return int(np.clip(2e7 // work, 2, 10))
+    return int(np.clip(min(rank, 2e7 // work), 2, 10))
 
 
 def _warn_of_leftovers(found: Communities) -> None:

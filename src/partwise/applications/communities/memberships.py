@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from partwise.applications.communities.network import Network
 from partwise.data import Matrix, observe
+from partwise.data.weights import with_values
 from partwise.fitting import Factorization
 from partwise.models.symmetric import symmetric_nmf
 from partwise.solvers.loop import iterate
@@ -25,7 +26,8 @@ def fit_memberships(network: Network, rank: int, **options: Any) -> tuple[NDArra
     """Shares (nodes, rank), whose rows sum to 1 or are zero, and the symmetric fit behind them."""
     # Adding the mean degree keeps both hubs and dangling chains from taking a community.
     damping = 1 / np.sqrt(network.degrees + network.degrees.mean())
-    damped = sparse.csr_array(network.adjacency * damping * damping[:, None])
+    A = network.adjacency
+    damped = with_values(A, A.data * damping[A.indices] * damping.repeat(np.diff(A.indptr)))
     fit = symmetric_nmf(damped, rank, **options)
     poisson = _Poisson.start(network, fit.H / damping)
     run = iterate(poisson, max_iter=POISSON_STEPS, tol=0, progress=False)
@@ -61,7 +63,10 @@ class _Poisson:
 
 def _unreached(damped: sparse.csr_array, W: NDArray) -> NDArray:
     """Whether each node lies in a connected piece that no community covers."""
-    pieces = connected_components(damped, directed=False)[1]
+    # The matrix is symmetric, so its strong components are the same, and need no transposed copy.
+    count, pieces = connected_components(damped, connection="strong")
+    if count == 1:
+        return np.zeros(len(W), bool)
     fitted = np.bincount(pieces, (W**2).sum(axis=1))
     strongest = np.zeros(len(fitted))
     np.maximum.at(strongest, pieces, damped.max(axis=1).toarray())

@@ -10,10 +10,11 @@ from partwise.applications.genes.bulk import metagenes
 from partwise.applications.genes.cells import programs
 from partwise.applications.genes.labelling import find_batches
 from partwise.applications.genes.levels import Values, recognise
-from partwise.applications.genes.loading import Axis, load
+from partwise.applications.genes.loading import Axis, load, unscaled_layer
 from partwise.applications.genes.mutations import signatures
 from partwise.applications.genes.result import NOUNS, GeneFit, Kind
 from partwise.applications.genes.search import Search
+from partwise.applications.genes.source import Source
 from partwise.data import as_labelled
 from partwise.errors import InputError
 from partwise.selection import Executor, Rank
@@ -43,11 +44,11 @@ def genes(
     data : a path (GCT, a table, 10x, h5ad), an AnnData object, or a samples x genes matrix.
     rank : a number, several, text such as "2:8", or "auto".
     kind : "bulk", "cells" or "mutations"; by default told from the data.
-    layer : the layer of an AnnData to read, or "raw".
+    layer : the layer of an AnnData to read, or "raw". By default X, unless that has been scaled.
     batch : an obs column's name, a file of sample,batch rows, or one label for each sample.
     reference : known signatures, as a path or a frame, with mutation types as labels.
     values : "linear" or "log", where the recognised scale is wrong.
-    genes_in : whether a table's genes are its "rows" or "columns"; by default told from it.
+    genes_in : whether the genes are its "rows" or "columns"; by default told from it.
     top_genes : how many variable genes to fit: 5,000 for bulk data and 2,000 for cells.
     restarts : how many random starts the consensus is of.
     memory : a limit such as "500MB", within which a file of single cells is read in blocks.
@@ -71,11 +72,20 @@ def genes(
     elif reference is not None:
         raise InputError(f"a reference holds mutational signatures, but the kind is {kind!r}")
     else:
+        is_open = kind == "cells" and values == "auto" and not (layer or reading.get("array"))
+        if is_open and _is_scaled(source) and (layer := unscaled_layer(data)):
+            source = load(data, layer, genes_in, memory, reading)
+            source.notes.append(f"X does not show its counts, so {layer!r} was read in its place.")
         batches = None if batch is None else find_batches(batch, data, source.samples)
         method = metagenes if kind == "bulk" else programs
         fit = method(source, recognise(source.glance, values), batches, top_genes, search)
     _warn(fit)
     return fit
+
+
+def _is_scaled(source: Source) -> bool:
+    """Whether it is an AnnData's X, from which counts cannot be recovered."""
+    return source.origin == "h5ad" and "counts" not in recognise(source.glance).form
 
 
 def _warn(fit: GeneFit) -> None:

@@ -27,6 +27,12 @@ from partwise.solvers.rules import CoordinateDescent, Position
 GENES = 2000
 MOST_FITTED = 15_000
 FEWEST_FITTED = 200
+FEW_GENES = 100  # for a cell to show
+DROPLET_DEPTH = 0.05  # of the depth of the barcode that holds the middle count
+DROPLETS = (
+    "Most barcodes ({:,}) have under a twentieth of a typical cell's counts. They were taken for"
+    " empty droplets, and have no usages."
+)
 
 
 def programs(
@@ -35,14 +41,16 @@ def programs(
     if levels.form == "centred" or source.glance.min() < 0:
         raise InputError(
             "the values include negative ones, so they have been scaled or corrected; programs"
-            " need counts or log-normalised values, such as those of --layer raw or --layer counts"
+            " need counts or log-normalised values (--layer names another layer)"
         )
     count = len(source.samples)
     cells = _Cells(source, levels, batches or Batches(np.array([""]), np.zeros(count, int)))
-    lots = np.random.default_rng(search.seed).permutation(count)
+    is_droplet = cells.empty_droplets()
+    lots = np.full(count, np.inf)
+    lots[~is_droplet] = np.random.default_rng(search.seed).permutation(np.sum(~is_droplet))
     genes, entries = cells.variable_genes(lots < MOST_FITTED, top_genes or GENES)
     drawn = lots < min(MOST_FITTED, source.room / entries)
-    if drawn.sum() < min(count, FEWEST_FITTED):
+    if drawn.sum() < min(np.sum(~is_droplet), FEWEST_FITTED):
         raise InputError(f"the memory limit leaves room to fit only {drawn.sum()} cells")
     X = sparse.vstack([counts[:, genes].sqrt() for _, counts in cells.blocks(drawn)], format="csr")
     divisors = np.tile(_spreads(X), (len(cells.batches.names), 1))
@@ -54,11 +62,12 @@ def programs(
     X = fitted.divide(X, divisors)
     survey, consensuses, rank = search.run(X)
     found = consensuses[rank]
-    W, H, scores = cells.place(genes, divisors, proportions(found.components))
+    W, H, scores = cells.place(genes, divisors, proportions(found.components), is_droplet)
     order = np.argsort(-W.sum(axis=0), kind="stable")
     W = W[:, order]
     treatment = [
         levels.describe(),
+        *([DROPLETS.format(is_droplet.sum())] if is_droplet.any() else []),
         f"The fit used the {len(genes):,} most variable of {H.shape[1]:,} genes, as square roots"
         " divided by each gene's spread. Deeper cells count for more.",
         *([batches.describe()] if batches else []),
@@ -96,7 +105,17 @@ class _Cells:
             batches = self.batches.take(rows)
             if wanted is not None and not wanted[rows].all():
                 batches, block = batches.take(wanted[rows]), block[wanted[rows]]
-            yield batches, self.levels.restore(block)
+            if block.shape[0]:
+                yield batches, self.levels.restore(block)
+
+    def empty_droplets(self) -> NDArray:
+        """Whether each row is one. They are sought only where they would swamp the cells."""
+        if np.median(np.count_nonzero(self.source.glance, axis=1)) >= FEW_GENES:
+            return np.zeros(len(self.source.samples), bool)
+        depths = np.concatenate([counts.sum(axis=1) for _, counts in self.blocks()])
+        typical = np.quantile(depths, 0.5, weights=depths + 1e-9, method="inverted_cdf")
+        is_shallow = depths < DROPLET_DEPTH * typical
+        return is_shallow & (is_shallow.mean() > 0.5)
 
     def variable_genes(self, wanted: NDArray, count: int) -> tuple[NDArray, float]:
         """Their places, and how many of them a cell shows on average."""
@@ -108,11 +127,11 @@ class _Cells:
         return genes, dispersions.detected[genes].sum() / wanted.sum()
 
     def place(
-        self, genes: NDArray, divisors: NDArray, components: NDArray
+        self, genes: NDArray, divisors: NDArray, components: NDArray, is_droplet: NDArray
     ) -> tuple[NDArray, NDArray, NDArray]:
         """The usages of all cells, and the programs and marker scores of all genes."""
         rank, markers, cross, parts = len(components), Markers(), np.zeros(()), []
-        for batches, counts in self.blocks():
+        for batches, counts in self.blocks(~is_droplet):
             X = batches.divide(counts[:, genes].sqrt(), divisors)
             usages = proportions(project(X, components))
             shares = _shares(counts)
@@ -124,7 +143,9 @@ class _Cells:
         position = Position.at(np.zeros(cross.shape))
         for _ in range(10):
             position = rule.step(position, statistics)
-        return np.vstack(parts), position.point, markers.scores()
+        W = np.zeros((len(is_droplet), rank))
+        W[~is_droplet] = np.vstack(parts)
+        return W, position.point, markers.scores()
 
 
 def _shares(counts: Any) -> Any:

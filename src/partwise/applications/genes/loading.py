@@ -2,6 +2,7 @@
 
 import re
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 from partwise import files
@@ -9,6 +10,7 @@ from partwise.applications.genes.reference import are_mutation_types
 from partwise.applications.genes.source import Source, gathered
 from partwise.data import Labelled, as_labelled
 from partwise.errors import InputError
+from partwise.files.arrays import groups
 from partwise.scale import Blocks, read_blocks, too_large
 
 Axis = Literal["rows", "columns"]
@@ -16,6 +18,7 @@ Axis = Literal["rows", "columns"]
 GENE_NAME = re.compile(
     r"ENS[A-Z]*G\d+|gene[ _-]?\d+$|.*_at$|ILMN_\d+|MT-\w+$|(RP[LS]|ZNF|ZFP|SLC|TMEM)\d+", re.I
 )
+COUNTS = re.compile(r"(raw|umi)?.?counts?", re.I)
 BARCODE = re.compile(r"[ACGT]{12}")
 # What featureCounts, HTSeq, STAR and spreadsheets put among the samples and genes of a table.
 NOT_A_SAMPLE = re.compile(r"(gene.?)?(start|end|length)|entrez.?(gene)?.?(id)?|total", re.I)
@@ -40,19 +43,14 @@ def load(
     elif memory is not None or any(reading.values()):
         raise InputError("a memory limit and the options for reading apply to files only")
     elif hasattr(data, "obs_names"):
-        table, origin = as_labelled(_from_anndata(data, layer)), "h5ad"
+        table, origin = as_labelled(_from_anndata(data, layer or "X")), "h5ad"
     elif layer:
         raise InputError(f"only AnnData has layers, so {layer!r} cannot be read from an array")
     else:
         table, origin = as_labelled(data), "array"
-    notes = []
-    if origin == "table" and not genes_in:
-        genes_in, reason = _find_genes(table)
-        notes.append(f"The table's {genes_in} were taken as the genes or mutation types, {reason}.")
-    elif origin == "array" and not genes_in and are_mutation_types(table.row_labels):
-        genes_in = "rows"
+    is_turned, notes = _orientation(table, origin, genes_in)
     values, labels = table.values, [table.row_labels, table.column_labels]
-    if genes_in == "rows" and origin in ("table", "array"):
+    if is_turned:
         values = values.transposed() if isinstance(values, Blocks) else as_labelled(values.T).values
         labels.reverse()
     samples, features = (
@@ -80,29 +78,55 @@ def _from_file(
     return table, origin if origin in ("10x", "gct", "h5ad") else "table"
 
 
-def _from_anndata(adata: Any, layer: str | None) -> Labelled:
+def unscaled_layer(data: Any) -> str | None:
+    """Where an AnnData keeps its counts or, by Scanpy's custom, its values from before scaling."""
+    if isinstance(data, str | PathLike):
+        with groups.open_root(Path(data)) as root:
+            names = list(groups.catalogue_of(Path(data), root))
+    else:
+        names = list(_layers(data))
+    return next((name for name in [*filter(COUNTS.fullmatch, names), "raw"] if name in names), None)
+
+
+def _layers(adata: Any) -> dict[str, Any]:
     layers = {"X": adata.X, **adata.layers, "raw": adata.raw and adata.raw.X}
-    present = [name for name, values in layers.items() if name and values is not None]
-    if (layer or "X") not in present:
-        raise InputError(
-            f"the AnnData has no {layer or 'X'!r}; its layers are {', '.join(present)}"
-        )
+    return {name: values for name, values in layers.items() if name and values is not None}
+
+
+def _from_anndata(adata: Any, layer: str) -> Labelled:
+    if layer not in (layers := _layers(adata)):
+        raise InputError(f"the AnnData has no {layer!r}; its layers are {', '.join(layers)}")
     genes = adata.raw.var_names if layer == "raw" else adata.var_names
-    values = layers[layer or "X"]
-    return Labelled(values[:] if adata.isbacked else values, list(adata.obs_names), list(genes))
+    values = layers[layer][:] if adata.isbacked else layers[layer]
+    return Labelled(values, list(adata.obs_names), list(genes))
 
 
-def _find_genes(table: Labelled) -> tuple[Axis, str]:
+def _orientation(table: Labelled, origin: str, genes_in: Axis | None) -> tuple[bool, list[str]]:
+    """Whether the matrix, as it was read, has genes for rows; and a note if that was a guess."""
+    if genes_in:  # It speaks of the file, and the readers of these formats turn theirs round.
+        return (genes_in == "rows") != (origin in ("10x", "gct")), []
+    named, reason = _rows_are_genes(table), "going by their names"
+    if origin == "table" and named is None:
+        named = table.values.shape[0] >= table.values.shape[1]
+        reason = "as there are more of them (--genes-in says otherwise)"
+    elif origin != "table" and (not named or origin in ("10x", "gct")):
+        return False, []
+    axis = "rows" if named else "columns"
+    return bool(named), [f"The table's {axis} were taken as the genes or mutation types, {reason}."]
+
+
+def _rows_are_genes(table: Labelled) -> bool | None:
+    """By the names of the rows and the columns, or None if those do not tell."""
     rows, columns = table.row_labels or [], table.column_labels or []
     tests = [(are_mutation_types, True), (_has_gene_names, True), (_has_barcodes, False)]
     for test, marks_genes in tests:
-        if test(rows) != test(columns):
-            return "rows" if test(rows) == marks_genes else "columns", "going by their names"
-    longer: Axis = "rows" if table.values.shape[0] >= table.values.shape[1] else "columns"
-    return longer, "as there are more of them (--genes-in says otherwise)"
+        if (in_rows := test(rows)) != test(columns):
+            return in_rows == marks_genes
+    return None
 
 
 def _has_gene_names(labels: list[str]) -> bool:
+    labels = labels[:: 1 + len(labels) // 50_000]
     return sum(bool(GENE_NAME.match(label)) for label in labels) > max(2, len(labels) / 200)
 
 

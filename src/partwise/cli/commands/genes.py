@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from partwise.applications.genes import GeneFit, genes, genes_page
-from partwise.applications.genes.annotations import write_h5ad
 from partwise.applications.genes.result import NOUNS
 from partwise.cli import options
 from partwise.files import Output, output_folder
@@ -83,4 +82,6 @@ def _write(fit: GeneFit, out: Output) -> None:
         columns = {name: [getattr(m, field) for m in fit.matches] for name, field in fields.items()}
         out.write_table("matches.csv", {noun: fit.names, **columns})
     if fit.kind == "cells" and find_spec("h5py"):
+        from partwise.applications.genes.h5ad import write_h5ad
+
         write_h5ad(fit, out.path("programs.h5ad"))
