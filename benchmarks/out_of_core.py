@@ -1,7 +1,7 @@
 """`partwise fit --memory` on files of five times the limit: peak memory, time and error.
 
 Memory is the peak resident size, less that of the same command on a tiny file of the same format.
-Give the names of formats to run only those, and --limit to change the size.
+Give the names of cases to run only those, and --limit to change the size.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import zarr
 import partwise
 from partwise.scale import parse_size
 
-RANK, COLUMNS = 8, 100
+RANK, COLUMNS, GENES = 6, 200, 20_000
 # The process reports its own peak: what its parent is told can include the parent's.
 COMMAND = """
 import re, sys
@@ -32,11 +32,28 @@ sys.exit(status)
 """
 
 
-def planted(rows):
+def planted(rows, columns):
     rng = np.random.default_rng(0)
-    H = rng.standard_gamma(0.4, (RANK, COLUMNS), np.float32)
+    H = rng.standard_gamma(0.4, (RANK, columns), np.float32)
     X = rng.standard_gamma(0.5, (rows, RANK), np.float32) @ H
     return X * (0.7 + 0.6 * rng.random(X.shape, np.float32))
+
+
+def tall(entries):
+    return planted(entries // COLUMNS + 1, COLUMNS)
+
+
+def wide(entries):
+    return planted(entries // GENES + 1, GENES)
+
+
+def cells(entries):
+    """Each kind of cell has a tenth of the genes."""
+    values = planted(entries * 10 // GENES + 1, GENES // 10)
+    rng, (rows, width) = np.random.default_rng(0), values.shape
+    genes = np.sort([rng.choice(GENES, width, replace=False) for _ in range(RANK)]).astype("i4")
+    indices, starts = genes[rng.integers(RANK, size=rows)], np.arange(rows + 1) * width
+    return sp.csr_matrix((values.ravel(), indices.ravel(), starts), (rows, GENES))
 
 
 def write_hdf5(path, X):
@@ -44,13 +61,17 @@ def write_hdf5(path, X):
         file["X"] = X
 
 
-FORMATS = {  # how to write it, and at least how many bytes an entry takes
-    "npy": (np.save, 4),
-    "zarr": (lambda path, X: zarr.create_array(path, data=X, compressors=None), 4),
-    "h5": (write_hdf5, 4),
-    "h5ad": (lambda path, X: anndata.AnnData(sp.csr_matrix(X)).write_h5ad(path), 8),
-    "parquet": (lambda path, X: pl.from_numpy(X).write_parquet(path, compression="lz4"), 4),
-    "csv": (lambda path, X: pl.from_numpy(X).write_csv(path, float_precision=6), 9),
+def write_h5ad(path, X):
+    anndata.AnnData(sp.csr_matrix(X)).write_h5ad(path)
+
+
+CASES = {  # the matrix, how to write it, and at least how many bytes an entry takes
+    "npy": (tall, np.save, 4),
+    "zarr": (tall, lambda path, X: zarr.create_array(path, data=X, compressors=None), 4),
+    "h5": (wide, write_hdf5, 4),
+    "h5ad": (cells, write_h5ad, 8),
+    "parquet": (tall, lambda path, X: pl.from_numpy(X).write_parquet(path, compression="lz4"), 4),
+    "csv": (tall, lambda path, X: pl.from_numpy(X).write_csv(path, float_precision=6), 9),
 }
 
 
@@ -65,27 +86,27 @@ def fit(path, *options):
 
 
 def measure(name, limit, folder):
-    write, entry_bytes = FORMATS[name]
-    X = planted(5 * limit // (entry_bytes * COLUMNS) + 1)
-    write(tiny := folder / f"tiny.{name}", X[:300])
+    make, write, entry_bytes = CASES[name]
+    X = make(5 * limit // entry_bytes)
+    write(tiny := folder / f"tiny.{name}", X[:300, :100])
     write(path := folder / f"large.{name}", X)
     size = sum(each.stat().st_size for each in (path.rglob("*") if path.is_dir() else [path]))
     base = fit(tiny)[0]
     peak, seconds, loss = fit(path, "--memory", limit)
     excess = (loss / partwise.factorize(X, RANK).loss) ** 0.5 - 1
-    used = f"{size / 1e6:.0f} MB | {(peak - base) / 1e6:.0f} MB"
+    used = f"{X.shape[0]:,} x {X.shape[1]:,} | {size / 1e6:.0f} MB | {(peak - base) / 1e6:.0f} MB"
     print(f"| {name} | {used} | {seconds:.1f} s | {excess:+.3%} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("formats", nargs="*", default=FORMATS)
+    parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--limit", type=parse_size, default="40MB")
     args = parser.parse_args()
-    print(f"Rank {RANK}, {COLUMNS} features, --memory {args.limit / 1e6:.0f}MB\n")
-    print("| Format | File | Memory beyond a tiny fit | Time | Error beside the fit in memory |")
-    print("|---|--:|--:|--:|--:|")
-    for name in args.formats:
+    print(f"Rank {RANK}, --memory {args.limit / 1e6:.0f}MB\n")
+    print("| Format | X | File | Memory beyond a tiny fit | Time | Error beside that in memory |")
+    print("|---|---|--:|--:|--:|--:|")
+    for name in args.cases:
         with tempfile.TemporaryDirectory() as folder:
             measure(name, args.limit, Path(folder))
 

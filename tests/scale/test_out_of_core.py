@@ -91,6 +91,16 @@ def test_what_cannot_be_done_in_blocks_is_refused():
         factorize(np.ones((5, 50_000)), 3, memory="1MB")
 
 
+def test_labels_count_against_the_limit():
+    table = pd.DataFrame(planted(20_000, columns=5)[0])
+    with pytest.raises(
+        InputError, match=r"labels of 20,000 rows, need .* at least \dMB"
+    ) as refusal:
+        factorize(table, 2, memory="2MB")
+    enough = str(refusal.value).split("at least ")[1].split(",")[0]
+    assert factorize(table, 2, memory=enough, tol=0.1).row_labels[-1] == "19999"
+
+
 def test_a_shelf_reuses_room_only_once_nothing_sees_it():
     shelf = Shelf()
     in_use = shelf.put(np.ones(1000)).get()

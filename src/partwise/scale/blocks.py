@@ -9,10 +9,11 @@ import scipy.sparse as sp
 
 from partwise.data import Labelled
 from partwise.errors import InputError
-from partwise.scale.memory import Size, block_bytes, limit_of
+from partwise.scale.memory import Size, block_bytes, limit_of, spare
 from partwise.scale.shelf import Shelf
 
 ENTRY_BYTES = 8  # a double, or a single and its index
+_SORTED_ROW_BYTES = 12, 32  # dense and sparse: what a part that spans all rows holds of each
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Blocks:
     def of(cls, X: Any, memory: Size | None = None, *labels: list[str] | None) -> "Blocks":
         """An array, perhaps mapped from a file, or a CSR array."""
         limit = limit_of(memory)
-        runs = runs_within(_starts(X), block_bytes(limit))
+        runs = runs_of(X, block_bytes(limit))
         return cls(lambda: (X[rows] for rows in runs), X.shape, limit, *labels)
 
     @classmethod
@@ -66,11 +67,16 @@ class Blocks:
     @classmethod
     def assemble(cls, parts: Iterable[Any], join: Callable[[list], Any], limit: int) -> "Blocks":
         """From parts that each have something of every row; `join` unites a run of rows."""
-        shelf, kept, starts = Shelf(), [], np.zeros(1, np.int64)
+        shelf, kept, starts, width, count = Shelf(), [], np.zeros(1, np.int64), 0, 0
         for part in parts:
-            starts = starts + _starts(part)
+            count, each = part.shape[0], _SORTED_ROW_BYTES[sp.issparse(part)]
+            spare(limit, count * each, f"{count:,} rows that are not stored in order")
+            if sp.issparse(part):
+                starts = starts + part.indptr
+            width += part.shape[1]
             kept.append(shelf.put(part))
-        runs = runs_within(starts, block_bytes(limit)) if kept else []
+        size = block_bytes(limit)
+        runs = runs_within(starts, size) if len(starts) > 1 else _even_runs(count, width, size)
         pieces = ([each.get(whole=False)[rows].copy() for each in kept] for rows in runs)
         return cls.keep(map(join, pieces), limit)
 
@@ -116,7 +122,8 @@ def stacked(blocks: list[Any]) -> Any:
 
 def _all_stored(X: np.ndarray) -> sp.csr_array:
     """Its zeros are observed, even where what is not stored is a gap."""
-    return sp.csr_array((X.ravel(), np.tile(np.arange(X.shape[1]), len(X)), _starts(X)), X.shape)
+    starts = np.arange(len(X) + 1) * X.shape[1]
+    return sp.csr_array((X.ravel(), np.tile(np.arange(X.shape[1]), len(X)), starts), X.shape)
 
 
 def runs_within(starts: np.ndarray, size: int) -> list[slice]:
@@ -126,8 +133,21 @@ def runs_within(starts: np.ndarray, size: int) -> list[slice]:
     return list(map(slice, cuts[:-1], cuts[1:]))
 
 
-def _starts(X: Any) -> np.ndarray:
-    return X.indptr if sp.issparse(X) else np.arange(len(X) + 1) * X.shape[1]
+def runs_of(X: Any, size: int) -> list[slice]:
+    """Runs of rows of an array or a CSR array, of about `size` bytes."""
+    return (
+        runs_within(X.indptr, size) if sp.issparse(X) else _even_runs(X.shape[0], X.shape[1], size)
+    )
+
+
+def _even_runs(count: int, width: int, size: int) -> list[slice]:
+    step = lines_within(width, size)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def lines_within(length: int, size: int) -> int:
+    """How many dense lines of this length take about `size` bytes."""
+    return max(1, size // ((length + 1) * ENTRY_BYTES))
 
 
 def _side_by_side(pieces: list[Any]) -> Any:
@@ -158,7 +178,7 @@ def _regrouped(blocks: Iterable[Any], size: int) -> Iterator[Any]:
             yield stacked(waiting) if len(waiting) > 1 else waiting[0]
             waiting, held = [], 0
         if weight > 2 * size:
-            yield from (block[rows].copy() for rows in runs_within(_starts(block), size))
+            yield from (block[rows].copy() for rows in runs_of(block, size))
         else:
             waiting.append(block if sp.issparse(block) else np.ascontiguousarray(block))
             held += weight

@@ -13,6 +13,7 @@ Size = int | float | str
 LEAST = 1_000_000  # bytes
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _LARGEST_BLOCK = 32 << 20  # a larger one is no faster, and leaves the processor's cache
+_MOST_HELD = 0.5  # of a limit
 _GROUP = Path("/sys/fs/cgroup")
 
 
@@ -35,9 +36,19 @@ def limit_of(memory: Size | None) -> int:
     return 1 << max(free_memory() // 2, 2 * LEAST).bit_length() - 1
 
 
+def spare(limit: int, held: float, what: str) -> int:
+    """What the limit leaves for blocks, beside the bytes that `what` holds throughout."""
+    if held > _MOST_HELD * limit:
+        raise InputError(
+            f"{what} need a memory limit of at least {held / _MOST_HELD / 1e6 + 1:,.0f}MB,"
+            f" not {limit / 1e6:,.0f}MB"
+        )
+    return int(limit - held)
+
+
 def block_bytes(limit: int) -> int:
     """The size of a block of rows. Reading, checking and packing it each take a copy or two."""
-    return min(limit // 16, _LARGEST_BLOCK)
+    return min(limit // 20, _LARGEST_BLOCK)
 
 
 def free_memory() -> int:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from partwise.files.arrays.tenx import genes_among
 from partwise.files.formats import first_bytes
 from partwise.files.options import Options
 from partwise.files.source import open_bytes, reading
-from partwise.scale.blocks import ENTRY_BYTES, Blocks, runs_within
+from partwise.scale.blocks import ENTRY_BYTES, Blocks, lines_within, runs_within
 from partwise.scale.memory import block_bytes
 
 Found = tuple[Blocks, bool] | None
@@ -36,7 +37,7 @@ def npy_blocks(path: Path, options: Options, limit: int) -> Found:
     if dtype.hasobject or 0 in shape or len(shape) not in ((2,) if by_column else (2, 3)):
         return None
     count, width = shape[::-1] if by_column else (math.prod(shape[:-1]), shape[-1])
-    step = _lines_at_once(width, limit)
+    step = lines_within(width, block_bytes(limit))
 
     def parts() -> Iterator[np.ndarray]:
         with reading(path, "numpy"), open_bytes(path) as file:
@@ -94,15 +95,10 @@ def _has_groups(path: Path) -> bool:
 
 
 def _few_chunks_at_once(path: Path) -> AbstractContextManager:
+    """Zarr would decode ten. Its `threading.max_workers` would outlast this context."""
     if not path.is_dir():
         return nullcontext()
-    import zarr
-
-    return zarr.config.set({"async.concurrency": 2, "threading.max_workers": 2})
-
-
-def _lines_at_once(length: int, limit: int) -> int:
-    return max(1, block_bytes(limit) // (length * ENTRY_BYTES))
+    return import_module("zarr").config.set({"async.concurrency": 2})
 
 
 def _dense_parts(path: Path, node: Any, limit: int) -> tuple[Iterator[Any], bool]:
@@ -110,7 +106,7 @@ def _dense_parts(path: Path, node: Any, limit: int) -> tuple[Iterator[Any], bool
     chunks = node.chunks or (1, node.shape[1])
     bands = [chunks[axis] * node.shape[1 - axis] * ENTRY_BYTES for axis in (0, 1)]
     axis = int(bands[0] > max(bands[1], 2 * block_bytes(limit)))
-    step = _lines_at_once(node.shape[1 - axis], limit)
+    step = lines_within(node.shape[1 - axis], block_bytes(limit))
     if chunks[axis] <= 2 * step:
         step = max(step // chunks[axis], 1) * chunks[axis]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,47 +15,60 @@ from partwise.files.tables.lines import open_lines
 from partwise.files.tables.matrix import assemble, is_long
 from partwise.files.tables.roles import Roles, assign_roles
 from partwise.files.tables.table import Table, sample_size
-from partwise.scale.blocks import ENTRY_BYTES, Blocks
-from partwise.scale.memory import block_bytes
+from partwise.scale.blocks import Blocks, lines_within
+from partwise.scale.memory import block_bytes, spare
 from partwise.scale.reading.arrays import Found
 
 _TEXT_GROWTH = 4  # a digit and its separator become a double
+_LEAST_BAND = 1 << 14  # rows
+_TEXT_COLUMN, _PARQUET_COLUMN = 4000, 4000  # the bytes that Polars holds for each
+_FOOTER_GROWTH = 6  # of a Parquet file's account of each column in each row group, once parsed
 
 
 def text_blocks(path: Path, options: Options, limit: int) -> Found:
     with open_lines(path, options.encoding) as lines:
         if not (body := delimited.find_body(lines, options)):
             return None
+        spare(limit, _TEXT_COLUMN * body.top.width, f"the {body.top.width:,} columns of {path}")
         blocks = Blocks.keep(body.values(block_bytes(limit) // _TEXT_GROWTH), limit)
     return _labelled(blocks, body.top, body.roles, body.labels), False
 
 
 def parquet_blocks(path: Path, options: Options, limit: int) -> Found:
-    """By columns, since a row group may be the whole file."""
+    """By strips of columns, since a row group may be the whole file, in bands of many rows."""
     frame = _scan(path)
     names, indices = parquet.index_first(path, frame.collect_schema().names())
     if options.long or not (count := frame.select(pl.len()).collect().item()):
         return None
-    step = max(1, block_bytes(limit) // (count * ENTRY_BYTES))
+    footer = int(np.fromfile(path, "<u4", 1, offset=path.stat().st_size - 8)[0])
+    held = _PARQUET_COLUMN * len(names) + _FOOTER_GROWTH * footer
+    size = block_bytes(spare(limit, held, f"the {len(names):,} columns of {path}"))
+    height = min(count, max(lines_within(1, size), _LEAST_BAND))
 
-    def strips(names: list[str], rows: int) -> Iterator[pl.DataFrame]:
-        for start in range(0, len(names), step):
-            yield (
-                frame.select(pl.selectors.by_name(names[start : start + step])).head(rows).collect()
-            )
+    def strips(names: list[str], start: int, rows: int) -> Iterator[pl.DataFrame]:
+        step = lines_within(rows, size)
+        for at in range(0, len(names), step):
+            strip = frame.select(pl.selectors.by_name(names[at : at + step]))
+            yield strip.slice(start, rows).collect()
 
-    head = pl.concat(strips(names, sample_size(len(names))), how="horizontal")
+    head = pl.concat(strips(names, 0, sample_size(len(names))), how="horizontal")
     options = replace(options, labels=indices) if options.labels is None and indices else options
     table, roles = assign_roles(parquet.as_table(head, path, options), options)
     types = set(head[:, roles.values].dtypes)
     if is_long(table, roles, options) or not all(each.is_numeric() for each in types):
         return None
     dtype = pl.Float32 if types == {pl.Float32} else pl.Float64
-    columns = strips([names[column] for column in roles.values], count)
-    turned = Blocks.keep((each.cast(dtype).to_numpy().T for each in columns), limit)
-    texts = strips([names[column] for column in roles.labels], count)
-    labels = [as_labels(column.cast(pl.String)) for each in texts for column in each]
-    return _labelled(turned.transposed(), table, roles, labels), False
+    numbers, texts = ([names[column] for column in each] for each in (roles.values, roles.labels))
+    labels: list[list[str]] = [[] for _ in texts]
+
+    def band(start: int) -> Blocks:
+        for column, name in zip(labels, texts, strict=True):
+            column += as_labels(next(strips([name], start, height)).to_series().cast(pl.String))
+        columns = (each.cast(dtype).to_numpy().T for each in strips(numbers, start, height))
+        return Blocks.keep(columns, limit).transposed()
+
+    blocks = Blocks.keep(chain.from_iterable(map(band, range(0, count, height))), limit)
+    return _labelled(blocks, table, roles, labels), False
 
 
 def count_entries(path: Path) -> int:

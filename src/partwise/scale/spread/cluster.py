@@ -96,6 +96,8 @@ class _Token:
 class Cluster:
     """A `Home`, whose state is a token. Each thread of a worker has a run of consecutive blocks."""
 
+    room = math.inf
+
     def __init__(self, client: Client, X: da.Array | Blocks, rank: int, observer: Observer) -> None:
         self.client, self.rank, self.observer = client, rank, observer
         self.X = X if isinstance(X, Blocks) else _in_blocks(X, len(threads_of(client)))

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from partwise.data import Observations
 from partwise.errors import InputError
-from partwise.scale.blocks import ENTRY_BYTES, Blocks
-from partwise.scale.memory import block_bytes
+from partwise.scale.blocks import ENTRY_BYTES, Blocks, runs_of
+from partwise.scale.memory import block_bytes, spare
 from partwise.scale.observer import Observer
 from partwise.scale.shelf import Shelf, Shelved, scratch_file
 from partwise.scale.spread.home import Part, State, View, Work
@@ -20,7 +20,10 @@ from partwise.scale.spread.sample import share_of, united
 from partwise.solvers.rules import Position
 
 _ROW_COPIES = 12  # of a block's A, with its statistics and their temporaries
-_COLUMN_COPIES = 12  # likewise, of B
+_H_BYTES = 60  # for each entry of H: the solver's copies, and then its text
+_FEATURE_BYTES = 500  # for sorting by column, for the header and for the report
+_LABEL_BYTES, _LETTER_BYTES = 120, 4  # as a string, and as it is written
+_LABELS_SEEN = 100
 
 
 @dataclass(frozen=True)
@@ -41,16 +44,12 @@ class Disk:
         self.blocks, self.rank, self.observer, self.shape = blocks, rank, observer, blocks.shape
         self.shelf, self.view = Shelf(), View()
         self.matrices: list[Shelved] = []
-        if (needed := _COLUMN_COPIES * 4 * rank * self.shape[1]) > blocks.memory:
-            raise InputError(
-                f"{self.shape[1]:,} features at rank {rank:,} need a memory limit of at least"
-                f" {needed / 1e6 + 1:,.0f}MB; if the matrix is wider than tall, transpose it"
-            )
+        self.room = spare(blocks.memory, *_held(blocks, rank))
         # With gaps, each row has a Gram matrix too.
         row_bytes = 4 * (_ROW_COPIES * rank + rank**2 // 2)
         if isinstance(observer.weights, np.ndarray) and observer.weights.shape == self.shape:
             row_bytes += 8 * ENTRY_BYTES * self.shape[1]  # they make even a sparse block dense
-        self._most_rows = max(1, 4 * block_bytes(blocks.memory) // row_bytes)
+        self._most_rows = max(1, 4 * block_bytes(self.room) // row_bytes)
 
     def look(self, function: Callable[[Observations], Any]) -> list[Any]:
         return list(map(function, self._observed()))
@@ -112,15 +111,35 @@ class Disk:
                     f"the block that starts at row {rows.start} (counted from 0) has"
                     f" {block.shape[1]} columns, and those before it have {self.shape[1]}"
                 )
-            for start in range(rows.start, rows.stop, self._most_rows):
-                own = slice(start, min(start + self._most_rows, rows.stop))
-                piece = block if own == rows else block[start - rows.start : own.stop - rows.start]
-                yield self.observer[own](piece)
+            observer = self.observer[rows]
+            runs = [
+                slice(start, min(start + self._most_rows, run.stop))
+                for run in runs_of(block, 2 * block_bytes(self.room))
+                for start in range(run.start, run.stop, self._most_rows)
+            ]
+            yield from (observer[run](block[run] if len(runs) > 1 else block) for run in runs)
 
     @cached_property
     def _sample(self) -> Shelved:
-        shares, entries = [], 2 * block_bytes(self.blocks.memory) / ENTRY_BYTES
+        shares, entries = [], 2 * block_bytes(self.room) / ENTRY_BYTES
         for block in self._observed():
             most = min(entries, self._most_rows * block.stored / block.shape[0])
             shares.append(share_of(block, self.shape[0], most, self.rank))
         return self.shelf.put(united(shares))
+
+
+def _held(blocks: Blocks, rank: int) -> tuple[float, str]:
+    """The bytes that stay in memory throughout, and what they are for."""
+    count, width = blocks.shape
+    of_H = (_H_BYTES * rank + _FEATURE_BYTES) * width + _label_bytes(blocks.column_labels)
+    what = f"{width:,} features at rank {rank:,}"
+    if (of_rows := _label_bytes(blocks.row_labels)) > of_H / 10:
+        what += f", and the labels of {count:,} rows,"
+    return of_H + of_rows, what
+
+
+def _label_bytes(labels: list[str] | None) -> float:
+    if not labels:
+        return 0.0
+    letters = np.mean([len(label) for label in labels[:: 1 + len(labels) // _LABELS_SEEN]])
+    return len(labels) * (_LABEL_BYTES + _LETTER_BYTES * float(letters))

@@ -39,6 +39,7 @@ class View:
 
 class Home(Protocol):
     observer: Observer
+    room: float  # bytes
 
     def look(self, function: Callable[[Observations], Any]) -> list[Any]:
         """`function` of each block, once it has been checked."""

@@ -20,6 +20,7 @@ from partwise.scale.spread.rows import Placed, Spread, Updaters
 from partwise.scale.whole import Whole
 from partwise.solvers.alternation import Alternation
 
+_GRAM_BYTES = 32  # with gaps or weights each feature has a Gram matrix, in several copies
 _SAMPLE_TOL = 1e-4  # the finest that is worth asking of a fit to a sample
 
 
@@ -57,7 +58,13 @@ def _outline(view: View, block: Observations) -> Whole:
 
 
 def _plan(whole: Any, settings: Settings) -> Plan:
-    return whole.home.on_sample(sample.planned, whole.view, whole.numbers, settings)
+    chosen = whole.home.on_sample(sample.planned, whole.view, whole.numbers, settings)
+    if whole.is_complete or chosen.rule != "cd":
+        return chosen
+    grams = _GRAM_BYTES * whole.shape[1] * settings.rank * (settings.rank + 1) // 2
+    if chosen.accelerated and grams > whole.home.room / 2:
+        return replace(chosen, rule="mu")
+    return chosen
 
 
 class _Sizes(NamedTuple):
