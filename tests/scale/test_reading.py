@@ -5,6 +5,7 @@ import anndata
 import h5py
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -192,3 +193,13 @@ def test_sizes():
     for bad in ("lots", "500", "-1GB", 0):
         with pytest.raises(InputError, match="memory limit"):
             parse_size(bad)
+
+
+def test_a_tall_parquet_file_is_read_in_bands(tmp_path):
+    values = np.random.default_rng(0).random((40_000, 4))
+    names = [f"site {row}" for row in range(len(values))]
+    frame = pl.from_numpy(values).insert_column(0, pl.Series("site", names))
+    frame.write_parquet(path := tmp_path / "tall.parquet", row_group_size=7000)
+    blocks = read_blocks(path, memory="1MB")
+    assert np.array_equal(np.concatenate(list(blocks)), values)
+    assert blocks.row_labels == names
