@@ -68,6 +68,47 @@ def test_storage_does_not_matter_and_is_not_changed(model, X, store):
     assert abs(stored - store(X)).max() == 0
 
 
+TAKE_GAPS = pytest.mark.parametrize(
+    "name", ["semi", "orthogonal", "symmetric", "min-volume", "plsa"]
+)
+
+
+@TAKE_GAPS
+def test_gaps_are_filled_and_no_weight_is_a_gap(name):
+    rng, model = np.random.default_rng(0), lookup(name)
+    W = np.eye(3)[np.arange(60) % 3] * rng.uniform(0.5, 2, (60, 1))
+    truth = W @ (W.T if name == "symmetric" else rng.random((3, 60)) ** 2)
+    is_gap = np.triu(rng.random((60, 60)) < 0.4)
+    is_gap |= is_gap.T
+    gappy, spoilt = np.where(is_gap, np.nan, truth), np.where(is_gap, 99, truth)
+    stored = sparse.csr_array((truth[~is_gap], np.nonzero(~is_gap)))
+    ways = [(gappy, {}), (spoilt, {"weights": 5.0 * ~is_gap}), (stored, {"unstored": "missing"})]
+    for X, options in ways[: 2 if name == "min-volume" else 3]:
+        fit = model.fit(X, 3, **options)
+        np.testing.assert_allclose(product(fit), truth, atol=0.03)
+        np.testing.assert_allclose(fit.transform(X, **options), fit.W, atol=0.01 * fit.W.max())
+
+
+@TAKE_GAPS
+def test_weights_keep_noisy_entries_from_spoiling_the_fit(name):
+    rng, model = np.random.default_rng(0), lookup(name)
+    W = np.eye(3)[np.arange(60) % 3] * rng.uniform(0.5, 2, (60, 1))
+    truth = W @ (W.T if name == "symmetric" else rng.random((3, 60)) ** 2)
+    sigma = np.triu(np.where(rng.random((60, 60)) < 0.2, 0.5, 0.005))
+    noise = sigma * rng.random((60, 60))
+    X, weights = truth + noise + noise.T, (sigma + sigma.T) ** -2.0
+    plain, fit = model.fit(X, 3), model.fit(X, 3, weights=weights)
+    assert np.linalg.norm(product(fit) - truth) < np.linalg.norm(product(plain) - truth) / 5
+    true = kl_div(X, product(fit)) if name == "plsa" else (X - product(fit)) ** 2 / 2
+    assert fit.loss == pytest.approx(np.sum(weights * true), rel=1e-5)
+
+
+def test_a_symmetric_fit_needs_symmetric_gaps(X):
+    X[3, 5] = np.nan
+    with pytest.raises(InputError, match="gaps and weights that are symmetric"):
+        lookup("symmetric").fit(X, 3)
+
+
 def test_one_seed_gives_one_answer(model, X):
     np.testing.assert_array_equal(model.fit(X, 3, seed=5).W, model.fit(X, 3, seed=5).W)
 
@@ -132,9 +173,12 @@ def test_bad_input_is_named(model, X):
     if model.name not in ("semi", "convex"):
         with pytest.raises(InputError, match=r"[Nn]egative"):
             model.fit(X - 0.1, 3)
-    if model.name != "plsa":
+    if model.name in ("convex", "separable"):
         with pytest.raises(InputError, match="missing"):
             model.fit(np.where(X > 0.9, np.nan, X), 3)
+    with pytest.raises(InputError, match="no option loss"):
+        model.fit(X, 3).transform(X, loss="is")
+    if model.name != "plsa":
         with pytest.raises(InputError, match="40 sample"):
             model.fit(X, 41)
 

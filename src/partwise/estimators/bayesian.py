@@ -1,17 +1,18 @@
 """Bayesian NMF as a scikit-learn estimator."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from partwise.data import Labelled
-from partwise.estimators.base import Factorizer
+from partwise.estimators.tabled import Tabled, parameters
 from partwise.fitting import Factorization
-from partwise.models.bayesian import bayesian_nmf, credible_interval
+from partwise.models.bayesian import credible_interval
 
 
-class BayesianNMF(Factorizer):
+@parameters
+class BayesianNMF(Tabled):
     """NMF with a posterior: credible intervals, an evidence bound, and pruning of components.
 
     The parameters are those of `partwise.bayesian_nmf`. With `n_components=None`, components are
@@ -28,38 +29,21 @@ class BayesianNMF(Factorizer):
         The Gaussian noise's standard deviation.
     """
 
-    _takes_gaps = True
+    n_components: int | None = None
+    _: KW_ONLY
+    likelihood: str = "auto"
+    method: str = "variational"
+    prune: bool = False
+    prior_shape: float | None = None
+    unstored: str = "zero"
+    intervals: bool = True
+    draws: int = 500
+    thin: int = 4
+    restarts: int = 1
+    tol: float = 1e-5
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        likelihood: str = "auto",
-        method: str = "variational",
-        prune: bool = False,
-        prior_shape: float | None = None,
-        unstored: str = "zero",
-        intervals: bool = True,
-        draws: int = 500,
-        thin: int = 4,
-        restarts: int = 1,
-        max_iter: int = 2000,
-        tol: float = 1e-5,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.likelihood = likelihood
-        self.method = method
-        self.prune = prune
-        self.prior_shape = prior_shape
-        self.unstored = unstored
-        self.intervals = intervals
-        self.draws = draws
-        self.thin = thin
-        self.restarts = restarts
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    _model = "bayesian"
+    _takes_gaps = True
 
     @property
     def _takes_negatives(self) -> bool:  # type: ignore[override]
@@ -68,16 +52,12 @@ class BayesianNMF(Factorizer):
     def credible_interval(
         self, of: str = "product", *, level: float = 0.9, rows: Any = slice(None)
     ) -> tuple[NDArray, NDArray]:
-        """Lower and upper ends for the fitted samples' "product" W @ H, for "W" or for "H"."""
+        """Lower and upper ends for the fitted samples' "product" W @ H, for "W" or for "H".
+
+        The last two need `method="gibbs"`.
+        """
         check_is_fitted(self)
         return credible_interval(self.result_, of, level=level, rows=rows)
 
-    def _factorize(self, X: Labelled, **fit_options: Any) -> Factorization:
-        options = self.get_params()
-        rank, seed = options.pop("n_components"), options.pop("random_state")
-        result = bayesian_nmf(X, rank, seed=seed, warn=False, **options, **fit_options)
-        self._warn_if_cut_short(result, self.max_iter, self.tol)
-        self.lower_bound_ = result.settings["lower_bound"]
-        self.likelihood_ = result.settings["likelihood"]
-        self.noise_ = result.settings["noise"]
-        return result
+    def _describe(self, result: Factorization) -> dict[str, Any]:
+        return {name: result.settings[name] for name in ("lower_bound", "likelihood", "noise")}

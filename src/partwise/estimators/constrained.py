@@ -1,84 +1,52 @@
 """scikit-learn estimators for the constrained models. The mathematics is in `partwise.models`."""
 
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_array, check_non_negative
 
-from partwise.data import Labelled
-from partwise.estimators.base import Factorizer
+from partwise.estimators.tabled import Tabled, parameters
 from partwise.fitting import Factorization
-from partwise.models import lookup
 
 
-class _Constrained(Factorizer):
-    """Its parameters are its model's options, and each of the model's extras is an attribute."""
-
-    _model: ClassVar[str]
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        restarts: int = 1,
-        max_iter: int = 2000,
-        tol: float = 1e-4,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.restarts = restarts
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-
-    def _read(self, X: Any, *, reset: bool) -> Labelled:
-        if not self._takes_gaps:
-            check_array(X.values if isinstance(X, Labelled) else X, accept_sparse="csr")
-        return super()._read(X, reset=reset)
-
-    def _factorize(self, X: Labelled, **fit_options: Any) -> Factorization:
-        if not self._takes_negatives:
-            check_non_negative(X.values, type(self).__name__)
-        options = self.get_params() | fit_options
-        rank, seed = options.pop("n_components"), options.pop("random_state")
-        result = lookup(self._model).fit(X, rank, seed=seed, warn=False, **options)
-        self._warn_if_cut_short(result, self.max_iter, self.tol)
-        for name, value in result.extras.items():
-            setattr(self, f"{name}_", value)
-        return result
-
-
-class _Clustering(_Constrained):
+@parameters
+class _Clustering(Tabled):
     """Clusterings have many local minima, so they restart by default."""
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        restarts: int = 4,
-        max_iter: int = 2000,
-        tol: float = 1e-4,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            n_components, restarts=restarts, max_iter=max_iter, tol=tol, random_state=random_state
-        )
+    _: KW_ONLY
+    unstored: str = "zero"
+    restarts: int = 4
+
+    _takes_gaps = True
+
+    def fit_predict(self, X: Any, y: Any = None, **fit_options: Any) -> NDArray:
+        return self.fit(X, **fit_options).labels_
 
     def _keep(self, result: Factorization) -> Factorization:
         self.labels_: NDArray[np.intp] = result.W.argmax(axis=1)
         return super()._keep(result)
 
 
-class SemiNMF(_Constrained):
+@parameters
+class SemiNMF(Tabled):
     """X ≈ W @ `components_` with W >= 0; X and `components_` may have any sign."""
 
+    _: KW_ONLY
+    unstored: str = "zero"
+    restarts: int = 1
+
     _model = "semi"
+    _takes_gaps = True
     _takes_negatives = True
 
 
-class ConvexNMF(_Constrained):
+@parameters
+class ConvexNMF(Tabled):
     """X ≈ W @ `components_`, where `components_ == mixing_ @ X` are weighted means of samples."""
+
+    _: KW_ONLY
+    restarts: int = 1
 
     _model = "convex"
     _takes_negatives = True
@@ -104,21 +72,28 @@ class SymmetricNMF(_Clustering):
         return tags
 
 
-class PLSA(_Constrained):
+@parameters
+class PLSA(Tabled):
     """Counts as mixtures of topics: the rows of W and of `components_` sum to 1.
 
     `prior_` is P(topic), and `totals_` each fitted sample's expected count. `inverse_transform`
     gives P(feature | sample).
     """
 
+    _: KW_ONLY
+    unstored: str = "zero"
+    restarts: int = 1
+
     _model = "plsa"
     _takes_gaps = True
 
 
-class _Unmixing(_Constrained):
+@parameters
+class _Unmixing(Tabled):
     """Measured spectra may dip below zero."""
 
-    allow_negative: bool
+    _: KW_ONLY
+    allow_negative: bool = False
 
     @property
     def _takes_negatives(self) -> bool:  # type: ignore[override]
@@ -130,43 +105,18 @@ class SeparableNMF(_Unmixing):
 
     _model = "separable"
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        allow_negative: bool = False,
-        max_iter: int = 2000,
-        tol: float = 1e-4,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.allow_negative = allow_negative
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
 
-
+@parameters
 class MinVolumeNMF(_Unmixing):
     """X ≈ W @ `components_` of least volume. It needs no pure samples.
 
     `strength` multiplies the weight of the volume, which is set from the noise in X.
     """
 
-    _model = "min-volume"
+    _: KW_ONLY
+    strength: float = 1.0
+    restarts: int = 1
+    tol: float = 1e-5
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        strength: float = 1.0,
-        allow_negative: bool = False,
-        restarts: int = 1,
-        max_iter: int = 2000,
-        tol: float = 1e-5,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            n_components, restarts=restarts, max_iter=max_iter, tol=tol, random_state=random_state
-        )
-        self.strength = strength
-        self.allow_negative = allow_negative
+    _model = "min-volume"
+    _takes_gaps = True

@@ -1,17 +1,17 @@
 """The scikit-learn estimator of `partwise.models.convolutive`."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted, check_non_negative
+from sklearn.utils.validation import check_is_fitted
 
-from partwise.data import Labelled
-from partwise.estimators.base import Factorizer
-from partwise.fitting import Factorization
-from partwise.models.convolutive import convolutive_nmf, reconstruct
+from partwise.estimators.tabled import Tabled, parameters
+from partwise.models.convolutive import reconstruct
 
 
-class ConvolutiveNMF(Factorizer):
+@parameters
+class ConvolutiveNMF(Tabled):
     """NMF for parts that span time: the rows of X are consecutive, and NaN is a gap.
 
     `components_` is (n_components, width, features): each is a pattern of `width` rows.
@@ -27,34 +27,13 @@ class ConvolutiveNMF(Factorizer):
     ((1, 4, 4), True)
     """
 
+    _: KW_ONLY
+    width: int = 8
+    beta_loss: str | float = "frobenius"
+    restarts: int = 1
+
+    _model = "convolutive"
     _takes_gaps = True
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        width: int = 8,
-        beta_loss: str | float = "frobenius",
-        restarts: int = 1,
-        max_iter: int = 2000,
-        tol: float = 1e-4,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.width = width
-        self.beta_loss = beta_loss
-        self.restarts = restarts
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-
-    def _factorize(self, X: Labelled, **fit_options: Any) -> Factorization:
-        check_non_negative(X.values, type(self).__name__)
-        options = self.get_params() | fit_options
-        rank, loss, seed = map(options.pop, ("n_components", "beta_loss", "random_state"))
-        result = convolutive_nmf(X, rank, loss=loss, seed=seed, warn=False, **options)
-        self._warn_if_cut_short(result, self.max_iter, self.tol)
-        return result
 
     def inverse_transform(self, X: Any) -> NDArray:
         """The sequence (times, features) that the onsets X (times, n_components) make."""

@@ -73,7 +73,10 @@ class PenalisedProblem(Problem):
             sizes = norms((A, B)[side])
             np.divide(self._held_norms, sizes, out=gains, where=self._is_loose & (sizes > 0))
         elif not self.given.count and self._is_loose.all() and not self._has(ElasticNet):
-            return super().finished(A, B)
+            if not self._has(Fixed):  # which gives each component its place
+                return super().finished(A, B)
+            sizes = norms(B) * self.given.B.unit
+            side, gains = 1, np.divide(1, sizes, out=gains, where=sizes > 0)
         A, B = _shifted((A.astype(float), B.astype(float)), side or 0, gains)
         if not (self.given.count or self._has(ElasticNet) or self._has(Fixed)):
             order = np.argsort(-norms(A) * norms(B), kind="stable")

@@ -37,9 +37,6 @@ def transform(result: Factorization, X: Any, **options: Any) -> NDArray:
         return project(X, Labelled(result.H, None, result.column_labels), **fitted | options)
     data = as_labelled(X)
     order = column_order(data, result.column_labels, result.H.shape[-1])
-    if result.model != "nmf":  # the other models are a layer above
-        values = data.values if order is None else data.values[:, order]
-        return import_module("partwise.models").lookup(result.model).transform(result, values)
     if order is not None:
         weights = options.get("weights")
         if (
@@ -50,6 +47,9 @@ def transform(result: Factorization, X: Any, **options: Any) -> NDArray:
             by_name = in_order(given.values.T, given.column_labels, data.column_labels, "weights")
             options["weights"] = Labelled(by_name[order].T, given.row_labels)
         data = Labelled(data.values[:, order], data.row_labels, result.column_labels)
+    if result.model != "nmf":  # the other models are a layer above
+        model = import_module("partwise.models").lookup(result.model)
+        return model.transform(result, data, **options)
     fitted["penalty_W"] = carried_penalties(result, data.values.shape[0])
     return project(data, result.H, **fitted | options)
 

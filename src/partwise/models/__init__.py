@@ -1,13 +1,14 @@
 """The table of models, by the name that `partwise fit --model` takes and a saved file records.
 
 A model is a module with a fitting function, `(X, rank, *, seed, ...) -> Factorization`, and
-`transform(result, X) -> W`. It is imported on first use, so listing the names costs nothing.
+`transform(result, X, ...) -> W`. It is imported on first use, so listing the names costs nothing.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -33,29 +34,36 @@ class Model:
     summary: str
 
     @property
-    def options(self) -> list[str]:
+    def options(self) -> tuple[str, ...]:
         """The keyword options that `fit` takes."""
-        parameters = signature(self._attribute(self.function)).parameters.values()
-        names = [option.name for option in parameters if option.kind is option.KEYWORD_ONLY]
-        if any(option.kind is option.VAR_KEYWORD for option in parameters):
-            names += [name for name in SEARCH_OPTIONS if name not in names]
-        return names
+        return _options_of(self._attribute(self.function))
 
     def fit(self, X: Any, rank: int, **options: Any) -> Factorization:
         """Fit X (samples x features), refusing any option that the model would ignore."""
-        if unknown := sorted(set(options) - set(self.options)):
-            raise InputError(
-                f"The {self.name} model has no option {', '.join(unknown)}; "
-                f"it takes {', '.join(self.options)}."
-            )
-        return self._attribute(self.function)(X, rank, **options)
+        return self._call(self.function, f"The {self.name} model", X, rank, **options)
 
-    def transform(self, result: Factorization, X: Any) -> NDArray:
+    def transform(self, result: Factorization, X: Any, **options: Any) -> NDArray:
         """W (samples x rank) for new rows X, whose columns are in the fitted order."""
-        return self._attribute("transform")(result, X)
+        return self._call("transform", f"The {self.name} model's transform", result, X, **options)
+
+    def _call(self, name: str, subject: str, /, *arguments: Any, **options: Any) -> Any:
+        function = self._attribute(name)
+        if unknown := sorted(set(options) - set(known := _options_of(function))):
+            takes = ", ".join(known) or "none"
+            raise InputError(f"{subject} has no option {', '.join(unknown)}; it takes {takes}.")
+        return function(*arguments, **options)
 
     def _attribute(self, name: str) -> Callable[..., Any]:
         return getattr(import_module(f"{__name__}.{self.module}"), name)
+
+
+@cache
+def _options_of(function: Callable[..., Any]) -> tuple[str, ...]:
+    parameters = signature(function).parameters.values()
+    names = [option.name for option in parameters if option.kind is option.KEYWORD_ONLY]
+    if any(option.kind is option.VAR_KEYWORD for option in parameters):
+        names += [name for name in SEARCH_OPTIONS if name not in names]
+    return tuple(names)
 
 
 MODELS = {

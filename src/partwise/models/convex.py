@@ -6,7 +6,6 @@ Samples resemble each other, so gradient steps on M crawl. Here each component i
 exactly over the few samples that matter most to it. No samples x samples matrix is formed.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,14 @@ from scipy.optimize import nnls
 
 from partwise.data import Quadratic
 from partwise.fitting import Factorization
-from partwise.models import weights
-from partwise.models.course import Found
 from partwise.models.orthogonal import clustered
-from partwise.models.search import Search, largest_first, nesterov
+from partwise.models.search import Search, nesterov, observe_whole
+from partwise.models.weights import descent
+from partwise.models.weights import transform as transform
+from partwise.solvers.alternation import Leader
 from partwise.solvers.rules import Pace, Position
 
 WORKING_SET = 32
-
-transform = weights.transform
 
 
 def convex_nmf(X: Any, rank: int, **options: Any) -> Factorization:
@@ -37,56 +35,43 @@ def convex_nmf(X: Any, rank: int, **options: Any) -> Factorization:
     >>> convex_nmf([[4, 0], [1, 1], [0, 2]], 2).extras["mixing"].round(2).tolist()
     [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
     """
-    search = Search("convex", X, rank, allow_negative=True, **options)
+    search = Search("convex", observe_whole(X, "convex", allow_negative=True), rank, **options)
 
-    def start(number: int, rng: np.random.Generator) -> Found:
-        solver = _Convex.start(search, clustered(search, rng)[0])
-        run = search.run(solver)
-        return Found(solver.best, run)
+    def start(number: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        A = clustered(search, rng)[0]
+        return A, A / np.maximum(np.square(A, dtype=float).sum(axis=1, keepdims=True), 1e-300)
 
-    M, record = search.best(start)
+    (_, M), record = search.best(start, lambda factors: _Convex(search, *factors))
     M = np.where(M.any(axis=1, keepdims=True), M, 1.0)  # a component that X gives nothing to fit
     mixing = (M / M.sum(axis=1, keepdims=True)).astype(search.observed.dtype)
-    H = mixing @ search.observed.values
-    W = search.weights(H)
-    order = largest_first(W, H)
-    return search.result(W[:, order], H[order], record, extras={"mixing": mixing[order]})
+    return search.result(mixing @ search.observed.values, record, extras={"mixing": mixing})
 
 
-@dataclass(eq=False)
 class _Convex:
-    """The rows of M may have any sum meanwhile, since A can make up for it."""
+    """The rows of M may have any sum meanwhile, since A can make up for it. B is M @ X."""
 
-    search: Search
-    A: Position
-    M: NDArray
-    B: NDArray  # M @ X
-    earlier_B: NDArray
-    best: NDArray
-    lowest: float = np.inf
-    latest: float = np.inf
-    streak: int = 0
+    def __init__(self, search: Search, A: NDArray, M: NDArray) -> None:
+        self.search, self.A, self.M = search, Position.at(search.factor(A)), M
+        self.B = self.earlier_B = search.matrix.T.cross(search.factor(M)).astype(float)
+        self.leader, self.latest, self.streak = Leader((A, M), np.inf, np.inf), np.inf, 0
 
-    @classmethod
-    def start(cls, search: Search, A: NDArray) -> "_Convex":
-        M = A / np.maximum(np.square(A, dtype=float).sum(axis=1, keepdims=True), 1e-300)
-        B = search.matrix.T.cross(search.factor(M)).astype(float)
-        return cls(search, Position.at(A), M, B, B, M)
+    def is_stationary(self, tol: float) -> bool:
+        return True  # each step is exact over the samples that the gradient favours
 
     def step(self) -> float:
         search, momentum = self.search, nesterov(self.streak)
         ahead = self.B + momentum * (self.B - self.earlier_B)
         statistics = search.matrix.quadratic(search.factor(ahead))
-        self.A = weights.descent(search.rank).step(self.A, statistics, None, Pace(momentum))
+        self.A = descent(search.rank).step(self.A, statistics, None, Pace(momentum))
         found = search.matrix.T.quadratic(self.A.point)
         gram, cross = found.gram.astype(float), found.cross.astype(float)
         self.earlier_B, (self.M, self.B) = self.B, self._components(ahead, Quadratic(gram, cross))
         objective = search.total + float(np.sum(self.B * (gram @ self.B / 2 - cross)))
         self.streak = self.streak + 1 if objective < self.latest else 0
         self.latest = objective
-        if objective < self.lowest:
-            self.best, self.lowest = self.M, objective
-        return self.lowest
+        if objective < self.leader.objective:
+            self.leader = Leader((self.A.point, self.M), objective, objective)
+        return self.leader.objective
 
     def _components(self, B: NDArray, statistics: Quadratic) -> tuple[NDArray, NDArray]:
         """New M and B, by HALS from `B` with each component kept in the cone of the samples."""

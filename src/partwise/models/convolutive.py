@@ -20,7 +20,8 @@ from partwise.fitting import Factorization
 from partwise.fitting.problem import standard_form
 from partwise.fitting.settings import MOST_COMPONENTS, require_count
 from partwise.losses import Beta
-from partwise.models.course import Course, Found
+from partwise.models.course import Course
+from partwise.models.weights import observe_new
 from partwise.solvers.alternation import Alternation
 from partwise.solvers.block import Block
 from partwise.solvers.loop import iterate
@@ -40,6 +41,7 @@ def convolutive_nmf(
     width: int = 8,
     loss: Any = "frobenius",
     weights: Any = None,
+    unstored: str = "zero",
     **options: Any,
 ) -> Factorization:
     """Fit X (times, features) with W (times, rank) and H (rank, width, features).
@@ -52,28 +54,27 @@ def convolutive_nmf(
     require_count("width", width)
     if 2 * rank * width > MOST_COMPONENTS:  # the start doubles the width
         raise InputError(f"rank x width can be at most {MOST_COMPONENTS // 2:,}")
-    observed = observe(X, loss, weights=weights)
+    observed = observe(X, loss, weights=weights, unstored=unstored)
     if not isinstance(observed.loss, Beta):
         raise InputError("the convolutive model takes 'frobenius', 'kl', 'is' or a number (beta)")
     course = Course("convolutive", observed, rank, span=2 * width, **options)
-
-    def start(number: int, rng: np.random.Generator) -> Found:
-        solver = _solver(course.matrix, *_start(course.matrix, rank, width, rng), learn=True)
-        run = course.run(solver, lambda: solver.is_stationary(course.tol))
-        A, B = solver.best.rows.A, solver.best.columns.point
-        if run.converged:
-            A = _settled(course, A, B)
-        return Found((A, B), run, observed.divergence(unfold(A, width), B))
-
-    (A, B), record = course.best(start)
+    (A, B), record = course.best(
+        lambda number, rng: _start(course.matrix, rank, width, rng),
+        lambda factors: _solver(course.matrix, *map(course.factor, factors), learn=True),
+    )
+    if record["converged"]:
+        A = _settled(course, course.factor(A), course.factor(B))
+    record["loss"] = observed.divergence(unfold(A, width), B)
     W, H = standard_form(A, B.reshape(rank, -1), observed.scale, observed.dtype)
     return course.factorization(W, H.reshape(rank, width, -1), record, width=width)
 
 
-def transform(result: Factorization, X: Any) -> NDArray:
+def transform(
+    result: Factorization, X: Any, *, weights: Any = None, unstored: str | None = None
+) -> NDArray:
     """When the fitted patterns start in another sequence: W (times, rank)."""
     rank, width, features = result.H.shape
-    observed = observe(X, result.settings["loss"])
+    observed = observe_new(result, X, weights, unstored)
     # A feature that no pattern has would add only a constant to the loss, often an infinite one.
     if not (reached := result.H.max(axis=(0, 1)) > 0).all():
         observed = observed.within(None, reached)
@@ -81,17 +82,21 @@ def transform(result: Factorization, X: Any) -> NDArray:
     course = Course(result.model, observed, rank, span=width, tol=tol)
     B = np.array(result.H.reshape(-1, features), course.matrix.dtype)
     A = np.full((rank, observed.shape[0]), features / (B.sum() or 1), B.dtype)
-    solver = _solver(course.matrix, A, B, learn=False)
-    if course.run(solver).interrupted:
+    found = course.attempt(
+        lambda: (A, B), lambda AB: _solver(course.matrix, *map(course.factor, AB), learn=False)
+    )
+    if found.run.interrupted:
         raise KeyboardInterrupt
-    return np.multiply(solver.best.rows.A.T, observed.scale, dtype=float).astype(observed.dtype)
+    return np.multiply(found.state[0].T, observed.scale, dtype=float).astype(observed.dtype)
 
 
 def _settled(course: Course, A: NDArray, B: NDArray) -> NDArray:
     """The onsets for the final patterns, as closely as `transform` would find them."""
     solver, tol = _solver(course.matrix, A, B, learn=False), min(course.tol, _SETTLED_TOL)
-    limits: dict[str, Any] = {"max_iter": course.max_iter, "negligible": course.negligible}
-    if iterate(solver, tol=tol, progress=False, **limits).interrupted:
+    floor = course.observed.size * course.tol
+    if iterate(
+        solver, max_iter=course.max_iter, tol=tol, negligible=floor, progress=False
+    ).interrupted:
         raise KeyboardInterrupt
     return solver.best.rows.A
 

@@ -1,33 +1,29 @@
-"""The course of a model's fit: its precision, the loop, restarts and the result."""
+"""A model's fit on the engine's schedule: its options, its restarts and its result."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise.data import Matrix, Observations
-from partwise.fitting import Factorization
 from partwise.fitting.planner import plan
 from partwise.fitting.restarts import Attempt, best_of, warn_if_cut_short
-from partwise.fitting.settings import Settings, storable_seed
-from partwise.losses import Beta
-from partwise.solvers.loop import Callback, Run, Solver, iterate
-from partwise.solvers.schedule import SINGLE_RESOLUTION
+from partwise.fitting.result import Factorization, factorization
+from partwise.fitting.settings import Settings
+from partwise.solvers.loop import Callback
+from partwise.solvers.schedule import SINGLE_RESOLUTION, Descent, Schedule
 
-
-class Found(NamedTuple):
-    """Where one start ended. Without an `objective`, it is the least that the run saw."""
-
-    state: Any
-    run: Run
-    objective: float | None = None
+Start = Callable[[int, np.random.Generator], Any]  # from a restart's number to its factors
 
 
 @dataclass(eq=False)
 class Course:
-    """One fit of one model. Solvers see `matrix`, which is X / scale."""
+    """One fit of one model. Solvers see `matrix`, which is X / scale in the precision reached."""
+
+    resolution: ClassVar[float] = SINGLE_RESOLUTION  # see `Schedule`
 
     model: str
     observed: Observations
@@ -44,46 +40,40 @@ class Course:
 
     def __post_init__(self) -> None:
         Settings(self.rank, restarts=self.restarts, max_iter=self.max_iter, tol=self.tol)
-        precisions = plan(self.observed, Settings(self.rank * self.span)).precisions
-        is_tight = 0 < self.tol < SINGLE_RESOLUTION
-        self.matrix: Matrix = self.observed.pack(precisions[-1 if is_tight else 0])
+        self.precisions = plan(self.observed, Settings(self.rank * self.span)).precisions
+        self.matrix: Matrix = self.observed.pack(self.precisions[0])
 
-    @property
-    def negligible(self) -> float:
-        """An objective that is as good as zero."""
-        return self.observed.size * self.tol
+    def factor(self, values: Any) -> NDArray:
+        """`values` as the kernels need a factor to be."""
+        values = values.toarray() if hasattr(values, "toarray") else values
+        return np.ascontiguousarray(values, self.matrix.dtype)
 
-    @property
-    def blurred(self) -> float:
-        """An objective that is lost in the rounding of float32."""
-        return self.observed.size * SINGLE_RESOLUTION
+    def attempt(self, start: Callable[[], Any], solver: Callable[[Any], Descent]) -> Attempt:
+        """Descend from `start()`. `solver(factors)` is called again if the precision changes."""
 
-    def run(self, solver: Solver, confirm: Callable[[], bool] | None = None) -> Run:
-        callback, unit = self.callback, self.observed.loss_unit
-        return iterate(
-            solver,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            negligible=self.negligible,
-            confirm=confirm,
-            callback=callback and (lambda count, objective: callback(count, objective * unit)),
-            progress=self.progress,
+        def in_precision(factors: Any, dtype: type) -> Descent:
+            if self.matrix.dtype != dtype:  # later restarts keep it
+                self.precisions, self.matrix = (dtype,), self.observed.pack(dtype)
+            return solver(factors)
+
+        schedule = Schedule(
+            [start], in_precision, self.precisions, self.tol, self.observed, self.resolution
         )
+        leader, run = schedule.run(self.max_iter, self.callback, self.progress)
+        if not len(run.history):  # interrupted before the first iteration ended
+            raise KeyboardInterrupt
+        # Rounding can take an objective below zero, or below what a finer precision then finds.
+        history = np.maximum.accumulate(run.history[::-1].clip(0))[::-1]
+        return Attempt(leader.factors, leader.loss, history[-1], replace(run, history=history))
 
-    def best(self, start: Callable[[int, np.random.Generator], Found]) -> tuple[Any, dict]:
-        """The best state from `start(number, rng)`, and the record that `factorization` takes."""
+    def best(self, start: Start, solver: Callable[[Any], Descent]) -> tuple[Any, dict[str, Any]]:
+        """The factors from the best restart, and the record that `factorization` takes."""
+        return self.best_of(lambda number, rng: self.attempt(partial(start, number, rng), solver))
 
-        def attempt(number: int, rng: np.random.Generator) -> Attempt:
-            state, run, objective = start(number, rng)
-            if not len(run.history):  # interrupted before the first iteration ended
-                raise KeyboardInterrupt
-            objective = max(float(run.history.min() if objective is None else objective), 0.0)
-            if objective < self.blurred and self.matrix.dtype == np.float32 and not run.interrupted:
-                self.matrix = self.observed.pack(np.float64)
-                return attempt(number, rng)
-            return Attempt(state, objective, objective, run)
-
-        return best_of(attempt, self.restarts, self.seed, negligible=self.negligible)
+    def best_of(self, attempt: Callable[[int, np.random.Generator], Attempt]) -> tuple[Any, dict]:
+        self.observed.require_entries()
+        negligible = self.observed.size * max(self.tol, 1e-8) ** 1.5
+        return best_of(attempt, self.restarts, self.seed, negligible=negligible)
 
     def factorization(
         self,
@@ -95,27 +85,13 @@ class Course:
         **settings: Any,
     ) -> Factorization:
         """The result. W and H are in X's units, and the record's losses on the packed scale."""
-        observed, unit = self.observed, self.observed.loss_unit
-        assert isinstance(observed.loss, Beta)
-        record = record | {
-            "loss": max(record["loss"], 0.0) * unit,
-            "history": np.maximum(record["history"], 0) * unit,
-            "restart_losses": record["restart_losses"] * unit,
-        }
-        settings |= {"loss": observed.loss.beta, "rank": self.rank, "restarts": self.restarts}
-        settings |= {"max_iter": self.max_iter, "tol": self.tol}
-        settings["seed"] = storable_seed(self.seed)
-        result = Factorization(
-            np.ascontiguousarray(W, observed.dtype),
-            np.ascontiguousarray(H, observed.dtype),
-            **record,
-            zeros_left_out=observed.zeros_left_out,
-            row_labels=observed.row_labels,
-            column_labels=observed.column_labels,
-            settings=settings,
-            model=self.model,
-            extras=extras or {},
-        )
+        observed, record = self.observed, record | {"loss": max(record["loss"], 0.0)}
+        for name in "loss", "history", "restart_losses":
+            record[name] = record[name] * observed.loss_unit
+        for name in "rank", "restarts", "max_iter", "tol", "seed":
+            settings[name] = getattr(self, name)
+        W, H = (np.ascontiguousarray(factor, observed.dtype) for factor in (W, H))
+        result = factorization(observed, W, H, record, settings, model=self.model, extras=extras)
         if self.warn:
             warn_if_cut_short(result, self.max_iter, self.tol)
         return result

@@ -10,23 +10,24 @@ An alternating step holds the weights still, so samples inside the cone resist a
 faces, and the volume shrinks very slowly. The fit therefore starts from the tightest cone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data import Matrix, Quadratic, gram
+from partwise.data import Quadratic, gram, observe
 from partwise.errors import InputError
-from partwise.fitting import Factorization
-from partwise.models import weights
+from partwise.fitting import Factorization, factorize
 from partwise.models.orthogonal import clustered
-from partwise.models.search import Found, Search, largest_first, unit_rows
+from partwise.models.scaling import unit_rows
+from partwise.models.search import Search
 from partwise.models.separable import find_anchors
+from partwise.models.weights import SignedDescent, alternation
+from partwise.models.weights import transform as transform
 from partwise.solvers.alternation import Alternation
-from partwise.solvers.block import Block
-from partwise.solvers.rules import CoordinateDescent, Pace, Position
+from partwise.solvers.rules import PLAIN, Pace, Position
 from partwise.starts.corners import tightest_cone
 from partwise.starts.svd import leading_triplets
 
@@ -35,14 +36,13 @@ LEAST_WEIGHT, MOST_WEIGHT, DELTA = 1e-4, 0.03, 1e-3
 FINEST = 1e-8  # likewise: the least noise that the cone is fitted to
 POINTS_PER_FACE = 800  # a cone round a sample is a little too tight, which the alternation mends
 
-transform = weights.transform
-
 
 def min_volume_nmf(
     X: Any,
     rank: int,
     *,
     strength: float = 1.0,
+    weights: Any = None,
     allow_negative: bool = False,
     tol: float = 1e-5,
     **options: Any,
@@ -50,34 +50,51 @@ def min_volume_nmf(
     """Fit X (samples, features), which needs no pure sample. The rows of H have length 1.
 
     `strength` multiplies the weight λ that is set from X; settings["volume_weight"] and
-    settings["delta"] record λ and δ. `options` are `restarts`, `max_iter`, `seed`, `progress`,
-    `callback` and `warn`, as in `factorize`.
+    settings["delta"] record λ and δ. `weights` and the `options` (`restarts`, `max_iter`, `seed`,
+    `progress`, `callback` and `warn`) are as in `factorize`.
     """
     if not (isinstance(strength, Real) and 0 < float(strength) < np.inf):
         raise InputError(f"strength must be a number above 0, not {strength!r}")
-    search = Search("min-volume", X, rank, allow_negative, tol=tol, **options)
-    span = _Span.of(search)
-    weight = strength * min(
-        max(span.noise, LEAST_WEIGHT * span.weakest), MOST_WEIGHT * span.weakest
-    )
-    volume = _Volume(weight, DELTA * span.weakest / search.matrix.shape[0])
+    observed = observe(X, weights=weights, allow_negative=allow_negative)
+    search = Search("min-volume", observed, rank, tol=tol, **options)
+    whole = search if observed.is_complete else _completed(search)
+    span = _Span.of(whole)
+    weight = min(max(span.noise, LEAST_WEIGHT * span.weakest), MOST_WEIGHT * span.weakest)
+    volume = _Volume(strength * weight, DELTA * span.weakest / observed.shape[0])
 
-    def start(number: int, rng: np.random.Generator) -> Found:
-        rows = clustered(search, rng)[1] if number else search.rows(*find_anchors(search, [0.5]))
-        B = np.maximum(search.factor(rows), 0)
+    def solver(factors: tuple) -> Alternation:
+        columns, rows = (rule(np.ones(rank, bool), 4, volume=volume) for rule in (_ForB, _ForA))
+        return alternation(search.matrix, factors, columns, rows)
+
+    def start(number: int, rng: np.random.Generator) -> tuple:
+        rows = clustered(whole, rng)[1] if number else whole.rows(*find_anchors(whole, [0.5]))
+        B = np.maximum(whole.factor(rows), 0)
         # The cone takes no heed of H >= 0. Where that binds, clipping can leave it the worse start.
-        solvers = (_alternation(search, volume, each) for each in (span.tightened(search, B), B))
-        solver = min(solvers, key=lambda each: each.step())
-        run = search.run(solver)
-        return Found(solver.best.columns.point, run)
+        solvers = (solver((None, each)) for each in (span.tightened(whole, B), B))
+        return min(solvers, key=lambda each: each.step()).leader.factors
 
-    B, record = search.best(start)
-    H = unit_rows(B.astype(float))
-    W = search.weights(H)
-    order = largest_first(W, H)
-    unit = search.observed.loss_unit
-    settings = {"volume_weight": volume.weight * unit, "delta": volume.delta * unit}
-    return search.result(W[:, order], H[order], record, strength=float(strength), **settings)
+    (_, B), record = search.best(start, solver)
+    settings: dict[str, Any] = {
+        "strength": float(strength),
+        "volume_weight": volume.weight * observed.loss_unit,
+        "delta": volume.delta * observed.scale * observed.scale,
+    }
+    return search.result(unit_rows(B.astype(float)), record, **settings)
+
+
+def _completed(search: Search) -> Search:
+    """A stand-in with no gaps or weights: a plain fit, plus residuals as large as they weigh."""
+    observed = search.observed
+    if observed.is_sparse:
+        raise InputError("the min-volume model takes gaps and weights only in a dense X")
+    fit = factorize(observed, search.rank, progress=False, warn=False)
+    if fit.interrupted:
+        raise KeyboardInterrupt
+    model, is_seen = fit.W @ fit.H, ~np.isnan(observed.values)
+    weights = 1 if observed.weights is None else observed.weights / observed.weight_scale
+    model += np.where(is_seen, observed.values - model, 0) * np.sqrt(weights / is_seen.mean())
+    stand_in = replace(observe(model, allow_negative=True), scale=observed.scale)
+    return Search(search.model, stand_in, search.rank)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,44 +158,38 @@ def _means(A: NDArray) -> NDArray:
     return np.add.reduce(A, axis=1).astype(float) / A.shape[1]
 
 
-@dataclass(frozen=True, eq=False)
-class _Updater:
-    """HALS, with the volume's tangent added to the statistics of A, or else of B."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _WithVolume(SignedDescent):
+    """HALS with the volume's tangent added to the statistics, and taken out of the loss again."""
 
-    rule: CoordinateDescent
     volume: _Volume
-    moves_A: bool
 
-    def statistics(
-        self, matrix: Matrix, own: NDArray, other: NDArray, with_loss: bool
-    ) -> Quadratic:
-        return matrix.quadratic(other)
 
+class _ForA(_WithVolume):
     def step(
-        self, position: Position, statistics: Quadratic, other: NDArray, pace: Pace
+        self, position: Position, statistics: Quadratic, other: Any = None, pace: Pace = PLAIN
     ) -> Position:
-        old, G, cross = position.point, statistics.gram, statistics.cross
-        if self.moves_A:
-            slope = self.volume.slope(old, G).astype(old.dtype)
-            new = self.rule.step(position, Quadratic(G, cross - slope), other, pace)
-            added = np.sum(slope[:, 0] * (new.point - old).sum(axis=1))
-        else:
-            tangent = self.volume.tangent(other, gram(old)).astype(old.dtype)
-            new = self.rule.step(position, Quadratic(G + tangent, cross), other, pace)
-            added = np.sum((new.point - old) * (tangent @ (new.point + old))) / 2
-        assert new.change is not None
-        return new._replace(change=new.change - float(added))
+        old = position.point
+        slope = self.volume.slope(old, gram(other)).astype(old.dtype)
+        new = super().step(
+            position, replace(statistics, cross=statistics.cross - slope), None, pace
+        )
+        return _less(new, np.sum(slope[:, 0] * (new.point - old).sum(axis=1)))
 
     def penalty(self, own: NDArray, other: NDArray) -> float:
-        return self.volume.value(own, gram(other.astype(float))) if self.moves_A else 0.0
-
-    def residual(self, own: NDArray, statistics: Quadratic, other: NDArray) -> float:
-        moved = self.step(Position.at(own), statistics, other, Pace()).point - own
-        return float(np.abs(moved).sum() / (own.sum() or 1))
+        return self.volume.value(own, gram(other.astype(float)))
 
 
-def _alternation(search: Search, volume: _Volume, B: NDArray) -> Alternation:
-    rows, columns = (_Updater(weights.descent(len(B)), volume, side) for side in (True, False))
-    A = weights.first_weights(search.matrix, B)
-    block = Block(search.matrix, rows, columns, Position.at(A), B)
-    return Alternation(block, B, columns, accelerated=True)
+class _ForB(_WithVolume):
+    def step(
+        self, position: Position, statistics: Quadratic, other: Any = None, pace: Pace = PLAIN
+    ) -> Position:
+        old = position.point
+        tangent = self.volume.tangent(other, gram(old)).astype(old.dtype)
+        new = super().step(position, statistics + Quadratic(tangent, 0 * old), None, pace)
+        return _less(new, np.sum((new.point - old) * (tangent @ (new.point + old))) / 2)
+
+
+def _less(position: Position, added: Any) -> Position:
+    assert position.change is not None
+    return position._replace(change=position.change - float(added))

@@ -5,80 +5,109 @@
 It is k-means with rays for centres: a cluster's samples share a direction, not a position.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.data import Matrix, Observations, observe
 from partwise.fitting import Factorization
-from partwise.models.course import Found
-from partwise.models.search import Search, largest_first, unit_rows
-from partwise.models.weights import observe_whole
+from partwise.models.scaling import unit_rows
+from partwise.models.search import Search
+from partwise.models.statistics import over_observed
+from partwise.models.weights import observe_new
+from partwise.solvers.alternation import Leader
 
 _SEEDING_ROWS = 40  # for each component, and at least 25 times as many in all
 _START_STEPS = 8
+_SHRINKAGE = 0.1  # the weight of a column's mean in a seed, beside its row's greatest weight
 
 
-def orthogonal_nmf(X: Any, rank: int, *, restarts: int = 4, **options: Any) -> Factorization:
+def orthogonal_nmf(
+    X: Any,
+    rank: int,
+    *,
+    weights: Any = None,
+    unstored: str = "zero",
+    restarts: int = 4,
+    **options: Any,
+) -> Factorization:
     """Cluster the rows of X (samples, features) by direction. The rows of H have length 1.
 
-    `options` are `max_iter`, `tol`, `seed`, `progress`, `callback` and `warn`, as in `factorize`.
+    `weights`, `unstored` and the `options` (`restarts`, `max_iter`, `tol`, `seed`, `progress`,
+    `callback` and `warn`) are as in `factorize`.
 
     >>> orthogonal_nmf([[1, 0], [9, 1], [0, 2], [1, 8]], 2).W.argmax(axis=1).tolist()
     [0, 0, 1, 1]
     """
-    search = Search("orthogonal", X, rank, restarts=restarts, **options)
-
-    def start(number: int, rng: np.random.Generator) -> Found:
-        rays = Rays(search, _seeds(search, rng))
-        run = search.run(rays)
-        return Found(rays.B, run)
-
-    B, record = search.best(start)
+    observed = observe(X, weights=weights, unstored=unstored)
+    search = Search("orthogonal", observed, rank, restarts=restarts, **options)
+    (_, B), record = search.best(
+        lambda number, rng: (None, _seeds(search, rng)),
+        lambda factors: _Rays(search, Leader(factors, np.inf, np.inf)),
+    )
     H = unit_rows(B.astype(float))
-    W = _strongest(search.observed.values @ H.T.astype(search.observed.dtype))
-    order = largest_first(W, H)
-    return search.result(W[:, order], H[order], record)
+    return search.result(H, record, W=_nearest_weights(observed, search.matrix, H))
 
 
-def transform(result: Factorization, X: Any) -> NDArray:
+def transform(
+    result: Factorization, X: Any, *, weights: Any = None, unstored: str | None = None
+) -> NDArray:
     """Each row's length along its nearest ray, and zero for the other rays."""
-    observed = observe_whole(X, result.model, allow_negative=False)
-    return _strongest(observed.values @ result.H.T.astype(observed.dtype))
+    observed = observe_new(result, X, weights, unstored)
+    W = _nearest_weights(observed, observed.pack(np.float64), result.H)
+    return np.ascontiguousarray(W, observed.dtype)
 
 
-def _strongest(lengths: NDArray) -> NDArray:
-    is_nearest = np.arange(lengths.shape[1]) == lengths.argmax(axis=1)[:, None]
-    return lengths * is_nearest
+def _nearest_weights(observed: Observations, matrix: Matrix, H: NDArray) -> NDArray:
+    A = _nearest(matrix, np.ascontiguousarray(H, matrix.dtype))[0]
+    return A.T.astype(float) * observed.scale
+
+
+def _projections(matrix: Matrix, B: NDArray) -> tuple[NDArray, NDArray]:
+    """Each row's best multiple of each ray of length 1, and the squared error that it removes."""
+    cross = np.maximum(matrix.cross(B), 0)
+    lengths = cross if matrix.is_complete else _divided(cross, over_observed(matrix, B * B))
+    return lengths, lengths * cross
+
+
+def _nearest(matrix: Matrix, B: NDArray) -> tuple[NDArray, NDArray]:
+    """A, with each row given to one ray, and the squared error that this removes from the row."""
+    lengths, gains = _projections(matrix, B)
+    A, chosen = np.zeros_like(lengths), (gains.argmax(axis=0), np.arange(matrix.shape[0]))
+    A[chosen] = lengths[chosen]
+    return A, gains[chosen]
+
+
+def _divided(sums: NDArray, totals: NDArray) -> NDArray:
+    return sums / np.where(totals > 0, totals, 1)
 
 
 @dataclass(eq=False)
-class Rays:
+class _Rays:
     """Give each sample to its nearest ray, and turn each ray by one step of the power method."""
 
     search: Search
-    B: NDArray  # rays of length 1
-    A: NDArray | None = None
-    objective: float = np.inf
+    leader: Leader
     settled: bool = False
 
     def step(self) -> float:
         if self.settled:  # the loop wants to see ten quiet iterations; they need no work
-            return self.objective
-        matrix = self.search.matrix
-        lengths = matrix.cross(self.B)
-        best = np.maximum(lengths.max(axis=0), 0)
-        # Of rays that tie, only the first takes the sample.
-        nearest = lengths.argmax(axis=0)
-        A = np.zeros_like(lengths)
-        A[nearest, np.arange(len(best))] = best
-        misfits = self.search.squares - np.square(best, dtype=float)
+            return self.leader.objective
+        matrix, before = self.search.matrix, self.leader.objective
+        A, gains = _nearest(matrix, self.search.factor(self.leader.factors[1]))
+        misfits = self.search.squares - gains
         self._reseed(A, misfits)
-        self.A, self.B = A, unit_rows(matrix.T.cross(A))
-        before, self.objective = self.objective, float(misfits.sum()) / 2
-        self.settled = before - self.objective <= 1e-2 * self.search.tol * self.objective
-        return self.objective
+        B = matrix.T.cross(A)
+        B = B if matrix.is_complete else _divided(B, over_observed(matrix.T, A * A))
+        loss = float(misfits.sum()) / 2
+        self.leader = Leader((A, unit_rows(B)), loss, loss)
+        self.settled = before - loss <= 1e-2 * self.search.tol * loss
+        return loss
+
+    def is_stationary(self, tol: float) -> bool:
+        return True  # a clustering has no gradient to ask
 
     @staticmethod
     def _reseed(A: NDArray, misfits: NDArray) -> None:
@@ -92,11 +121,10 @@ class Rays:
 
 def clustered(search: Search, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
     """A and B of a rough clustering, as a start for models of data of any sign."""
-    rays = Rays(search, _seeds(search, rng))
+    rays = _Rays(search, Leader((None, _seeds(search, rng)), np.inf, np.inf))
     for _ in range(_START_STEPS):
         rays.step()
-    assert rays.A is not None
-    return rays.A, rays.B
+    return rays.leader.factors
 
 
 def _seeds(search: Search, rng: np.random.Generator) -> NDArray:
@@ -105,15 +133,25 @@ def _seeds(search: Search, rng: np.random.Generator) -> NDArray:
     sample, matrix = np.arange(count), search.matrix
     if count > 2 * (wanted := _SEEDING_ROWS * max(rank, 25)):
         sample = np.sort(rng.choice(count, wanted, replace=False))
-        matrix = replace(search.observed, values=search.observed.values[sample]).pack(matrix.dtype)
+        matrix = search.observed.rows(sample).pack(matrix.dtype)
     squares = misfits = search.squares[sample]
     seeds = []
     for _ in range(rank):
         odds = np.cumsum(np.maximum(misfits, 0) + 1e-300)
-        picks = sample[np.searchsorted(odds, rng.random(4 + int(2 * np.log(rank))) * odds[-1])]
-        trials = search.factor(unit_rows(search.factor(search.rows(picks))))
-        outcomes = np.minimum(misfits, squares - np.maximum(matrix.cross(trials), 0) ** 2)
+        picks = np.searchsorted(odds, rng.random(4 + int(2 * np.log(rank))) * odds[-1])
+        rows = search.rows(sample[picks]) if matrix.is_complete else _filled(matrix, picks)
+        trials = unit_rows(search.factor(rows))
+        outcomes = np.minimum(misfits, squares - _projections(matrix, trials)[1])
         choice = outcomes.sum(axis=1).argmin()
         misfits = outcomes[choice]
         seeds.append(trials[choice])
     return np.array(seeds)
+
+
+def _filled(matrix: Matrix, rows: NDArray) -> NDArray:
+    """These rows, with the column's mean wherever they have a gap or little weight."""
+    chosen = np.zeros((len(rows) + 1, matrix.shape[0]), matrix.dtype)
+    chosen[np.arange(len(rows)), rows] = chosen[-1] = 1
+    sums, weights = matrix.T.cross(chosen), over_observed(matrix.T, chosen)
+    pull = _SHRINKAGE * weights[:-1].max(axis=1, keepdims=True)
+    return _divided(sums[:-1] + pull * _divided(sums[-1], weights[-1]), weights[:-1] + pull)

@@ -47,14 +47,22 @@ def from_plsa(mixtures: ArrayLike, topics: ArrayLike, totals: ArrayLike) -> tupl
     return np.asarray(mixtures) * np.asarray(totals)[:, None], np.array(topics)
 
 
-def plsa(X: Any, rank: int, *, start: str = "auto", **options: Any) -> Factorization:
+def plsa(
+    X: Any,
+    rank: int,
+    *,
+    weights: Any = None,
+    unstored: str = "zero",
+    start: str = "auto",
+    **options: Any,
+) -> Factorization:
     """Fit counts X (samples, features). The rows of W and of H sum to 1.
 
     extras["totals"] and extras["prior"] are those of `Aspects`, and the loss is the KL divergence
-    of the expected counts. `options` are `restarts`, `max_iter`, `tol`, `seed`, `progress`,
-    `callback` and `warn`, as in `factorize`.
+    of the expected counts. `weights`, `unstored`, `start` and the `options` (`restarts`,
+    `max_iter`, `tol`, `seed`, `progress`, `callback` and `warn`) are as in `factorize`.
     """
-    fit = factorize(X, rank, loss="kl", start=start, **options)
+    fit = factorize(X, rank, loss="kl", weights=weights, unstored=unstored, start=start, **options)
     aspects = to_plsa(fit.W, fit.H)
     order = np.argsort(-aspects.prior, kind="stable")
     extras = {"totals": aspects.totals, "prior": aspects.prior[order]}
@@ -62,9 +70,12 @@ def plsa(X: Any, rank: int, *, start: str = "auto", **options: Any) -> Factoriza
     return replace(fit, W=W, H=H, model="plsa", extras=extras)
 
 
-def transform(result: Factorization, X: Any) -> NDArray:
+def transform(
+    result: Factorization, X: Any, *, weights: Any = None, unstored: str | None = None
+) -> NDArray:
     """P(topic | sample) for new samples, with the topics held."""
-    return _distributions(project(X, result.H, loss="kl"))
+    unstored = unstored or result.settings["unstored"]
+    return _distributions(project(X, result.H, loss="kl", weights=weights, unstored=unstored))
 
 
 def _distributions(rows: NDArray) -> NDArray:

@@ -1,4 +1,4 @@
-"""What the constrained models share: they fit every entry of X, under squared error."""
+"""What the constrained models share: squared error, and weights that follow from components."""
 
 from functools import cached_property
 from typing import Any
@@ -6,44 +6,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.data import Observations, observe
 from partwise.errors import InputError
 from partwise.fitting import Factorization
-from partwise.models.course import Course, Found
-from partwise.models.weights import best_weights, observe_whole, row_sizes
+from partwise.fitting.planner import require_memory
+from partwise.models.course import Course
+from partwise.models.scaling import largest_first, row_sizes
+from partwise.models.weights import best_weights
 from partwise.starts.spa import moderated, squared_row_norms
-
-__all__ = ["Found", "Search", "largest_first", "nesterov", "unit_rows"]
 
 
 class Search(Course):
     """Solvers see X / scale as A.T @ B, with A (rank, n) and B (rank, m)."""
 
-    def __init__(
-        self, model: str, X: Any, rank: int, allow_negative: bool = False, **options: Any
-    ) -> None:
-        observed = observe_whole(X, model, allow_negative=allow_negative)
+    resolution = 1e-4  # these objectives are differences from `total`, which cancel
+
+    def __init__(self, model: str, observed: Observations, rank: int, **options: Any) -> None:
         super().__init__(model, observed, rank, **options)
-        self.allow_negative = allow_negative
         if rank > observed.shape[0]:
             raise InputError(
                 f"the {model} model needs a sample for each component, but the rank is "
                 f"{rank} and X has {observed.shape[0]} sample(s)"
             )
-
-    @property
-    def negligible(self) -> float:
-        return self.total * max(self.tol, 1e-8) ** 1.5
-
-    @property
-    def blurred(self) -> float:
-        """These objectives are differences from `total`, which cancel."""
-        return self.total * 1e-4
+        if not observed.is_complete:  # each row and column has a Gram matrix of its own
+            require_memory(24 * sum(observed.shape) * rank**2, observed.shape, rank)
 
     @cached_property
     def squares(self) -> NDArray:
-        """The sum of squares of each row of X / scale."""
-        X, unit = moderated(self.observed.values)
-        return squared_row_norms(X) * (unit / self.observed.scale) ** 2
+        """The weighted sum of squares of each row of X / scale."""
+        observed = self.observed
+        if observed.is_complete:
+            X, unit = moderated(observed.values)
+            return squared_row_norms(X) * (unit / observed.scale) ** 2
+        squared = observed.with_values(self.rows(slice(None)) ** 2)
+        return squared.pack(np.float64).cross(np.ones((1, observed.shape[1])))[0] * squared.scale
 
     @cached_property
     def total(self) -> float:
@@ -54,37 +50,41 @@ class Search(Course):
         """These rows of X / scale in float64, sparse if X is."""
         return self.observed.values[rows].astype(float, copy=False) / self.observed.scale
 
-    def factor(self, values: Any) -> NDArray:
-        """`values` as the kernels need a factor to be."""
-        values = values.toarray() if hasattr(values, "toarray") else values
-        return np.ascontiguousarray(values, self.matrix.dtype)
-
     def weights(self, H: NDArray) -> NDArray:
         """The best W for the finished H."""
         return best_weights(self.observed, H, self.matrix)
 
-    def result(self, W: NDArray, H: NDArray, record: dict[str, Any], **kept: Any) -> Factorization:
-        """The Factorization of X ≈ W @ H, with its loss measured on X itself."""
-        observed, sizes = self.observed, row_sizes(H)
+    def result(
+        self,
+        H: NDArray,
+        record: dict[str, Any],
+        *,
+        W: NDArray | None = None,
+        extras: dict[str, NDArray] | None = None,
+        **settings: Any,
+    ) -> Factorization:
+        """The fit with H and, by default, the best W. `extras` have a row for each component."""
+        W = self.weights(H) if W is None else W
+        observed, sizes, order = self.observed, row_sizes(H).astype(float), largest_first(W, H)
         A, B = W.T * (sizes / observed.scale), H / sizes
         if observed.is_sparse:  # its unstored entries are summed by a formula that cancels
             loss = observed.divergence(A, B)
         else:
             loss = self.matrix.divergence(self.factor(A), self.factor(B))
+        extras = {name: rows[order] for name, rows in (extras or {}).items()}
         record = record | {"loss": loss}
-        return self.factorization(W, H, record, allow_negative=self.allow_negative, **kept)
+        return self.factorization(W[:, order], H[order], record, extras=extras, **settings)
 
 
-def largest_first(W: NDArray, H: NDArray) -> NDArray:
-    """The order of the components by their size in W @ H."""
-    W, H = (F / (np.abs(F).max() or 1) for F in (W, H))
-    return np.argsort(-np.einsum("ia,ia->a", W, W) * np.einsum("aj,aj->a", H, H), kind="stable")
-
-
-def unit_rows(B: NDArray) -> NDArray:
-    """B with each row that is not zero scaled to length 1."""
-    lengths = np.sqrt(np.einsum("aj,aj->a", B, B))[:, None]
-    return B / np.where(lengths > 0, lengths, 1)
+def observe_whole(X: Any, model: str, *, allow_negative: bool) -> Observations:
+    """Check X for a model whose components are made of its rows."""
+    observed = observe(X, allow_negative=allow_negative)
+    if gaps := observed.numbers.gaps:
+        raise InputError(
+            f"X has {gaps:,} missing (NaN) entries, but the {model} model makes its components of"
+            " whole rows: fill them in, or use another model"
+        )
+    return observed
 
 
 def nesterov(streak: int) -> float:

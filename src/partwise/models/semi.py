@@ -6,65 +6,49 @@ minimise |X - W H|² / 2  over  W >= 0,  with X and H of any sign
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from partwise.data import Matrix, Quadratic
+from partwise.data import Quadratic, observe
 from partwise.fitting import Factorization
-from partwise.models import weights
-from partwise.models.course import Found
 from partwise.models.orthogonal import clustered
-from partwise.models.search import Search, largest_first, unit_rows
-from partwise.models.weights import alternation, ridged_inverse
-from partwise.solvers.rules import Pace, Position
+from partwise.models.scaling import unit_rows
+from partwise.models.search import Search
+from partwise.models.statistics import gram_solve, gram_times
+from partwise.models.weights import SignedDescent, alternation
+from partwise.models.weights import transform as transform
+from partwise.solvers.rules import PLAIN, Pace, Position
 
-transform = weights.transform
 
-
-def semi_nmf(X: Any, rank: int, **options: Any) -> Factorization:
+def semi_nmf(
+    X: Any, rank: int, *, weights: Any = None, unstored: str = "zero", **options: Any
+) -> Factorization:
     """Fit X (samples, features) of any sign, from a clustering. The rows of H have length 1.
 
-    `options` are `restarts`, `max_iter`, `tol`, `seed`, `progress`, `callback` and `warn`, as in
-    `factorize`.
+    `weights`, `unstored` and the `options` (`restarts`, `max_iter`, `tol`, `seed`, `progress`,
+    `callback` and `warn`) are as in `factorize`.
 
     >>> fit = semi_nmf([[2, -2], [1, -1], [-1, 0]], 2)
     >>> fit.H.round(2).tolist()
     [[0.71, -0.71], [-1.0, 0.0]]
     """
-    search = Search("semi", X, rank, allow_negative=True, **options)
-
-    def start(number: int, rng: np.random.Generator) -> Found:
-        solver = alternation(search.matrix, clustered(search, rng)[1], LeastSquares())
-        run = search.run(solver)
-        return Found(solver.best.columns.point, run)
-
-    B, record = search.best(start)
-    H = unit_rows(B.astype(float))
-    W = search.weights(H)
-    order = largest_first(W, H)
-    return search.result(W[:, order], H[order], record)
+    observed = observe(X, weights=weights, unstored=unstored, allow_negative=True)
+    search = Search("semi", observed, rank, **options)
+    (_, B), record = search.best(
+        lambda number, rng: (None, clustered(search, rng)[1]),
+        lambda factors: alternation(search.matrix, factors, _LeastSquares(np.ones(rank, bool))),
+    )
+    return search.result(unit_rows(B.astype(float)), record)
 
 
-class LeastSquares:
+class _LeastSquares(SignedDescent):
     """The exact minimum over a factor of any sign."""
 
-    def statistics(
-        self, matrix: Matrix, own: NDArray, other: NDArray, with_loss: bool
-    ) -> Quadratic:
-        return matrix.quadratic(other)
-
     def step(
-        self, position: Position, statistics: Quadratic, other: NDArray, pace: Pace
+        self, position: Position, statistics: Quadratic, other: Any = None, pace: Pace = PLAIN
     ) -> Position:
-        gram, old = statistics.gram, position.point
-        descent = statistics.cross - gram @ old
-        solved = old + ridged_inverse(gram) @ descent
+        old = position.point
+        descent = statistics.cross - gram_times(statistics, old)
+        solved = old + gram_solve(statistics, descent)
         ahead = solved + old.dtype.type(pace.momentum) * (solved - position.solved)
         moved = ahead - old
-        return Position(ahead, solved, float(np.sum(moved * (gram @ moved / 2 - descent))))
-
-    def penalty(self, own: NDArray, other: NDArray) -> float:
-        return 0.0
-
-    def residual(self, own: NDArray, statistics: Quadratic, other: NDArray) -> float:
-        gradient = statistics.gram @ own - statistics.cross
-        return float(np.abs(gradient).sum() / (np.abs(statistics.cross).sum() or 1))
+        change = np.sum(moved * (gram_times(statistics, moved) / 2 - descent))
+        return Position(ahead, solved, float(change))

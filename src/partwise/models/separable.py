@@ -4,6 +4,7 @@ minimise |X - W X[anchors]|² / 2  over  W >= 0  and the choice of anchors
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,18 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.fitting import Factorization
-from partwise.models import weights
-from partwise.models.course import Found
-from partwise.models.search import Search, largest_first, unit_rows
-from partwise.solvers.loop import Callback, Run
+from partwise.fitting.restarts import Attempt
+from partwise.models.scaling import unit_rows
+from partwise.models.search import Search, observe_whole
+from partwise.models.weights import alternation
+from partwise.models.weights import transform as transform
+from partwise.solvers.loop import Callback
 from partwise.starts.spa import dense_rows, pick_rows, row_weights
 
 # Scaling every row to sum to 1 is exact without noise, but magnifies the noise of faint rows.
 # So faint rows are scaled fully, partly and not at all, and the best fit is kept.
 FAINTNESS = (0.0, 0.5, np.inf)
 _DEPENDENT = 1e-6  # a row this close to the span of others differs from it by rounding
-
-transform = weights.transform
 
 
 def separable_nmf(
@@ -46,27 +47,25 @@ def separable_nmf(
     """
     options: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "seed": seed, "warn": warn}
     options |= {"progress": progress, "callback": callback, "restarts": len(FAINTNESS)}
-    search = Search("separable", X, rank, allow_negative, **options)
-
-    # Both are kept by precision, since the search may switch to float64 and start again.
-    @cache
-    def choices(precision: np.dtype) -> list[NDArray]:
-        return find_anchors(search, FAINTNESS)
+    observed = observe_whole(X, "separable", allow_negative=allow_negative)
+    search = Search("separable", observed, rank, **options)
 
     @cache
-    def fitted(precision: np.dtype, *anchors: int) -> Run:
-        B = search.factor(search.rows(list(anchors)))
-        return search.run(weights.alternation(search.matrix, B, None))
+    def fitted(anchors: tuple[int, ...]) -> Attempt:
+        B = dense_rows(observed.values, list(anchors)) / observed.scale
+        found = search.attempt(lambda: (None, B), lambda AB: alternation(search.matrix, AB, None))
+        return replace(found, state=np.array(anchors))
 
-    def start(number: int, rng: np.random.Generator) -> Found:
-        anchors = choices(search.matrix.dtype)[number]
-        return Found(anchors, fitted(search.matrix.dtype, *sorted(anchors)))
+    choices = cache(lambda precision: find_anchors(search, FAINTNESS))
 
-    anchors, record = search.best(start)
-    H = dense_rows(search.observed.values, anchors)
-    W = search.weights(H)
-    order = largest_first(W, H)
-    return search.result(W[:, order], H[order], record, extras={"anchors": anchors[order]})
+    def attempt(number: int, rng: np.random.Generator) -> Attempt:
+        precision = search.matrix.dtype
+        found = fitted(tuple(sorted(choices(precision)[number])))
+        # A fit close enough to need float64 may owe its anchors to the rounding of float32.
+        return found if search.matrix.dtype == precision else attempt(number, rng)
+
+    anchors, record = search.best_of(attempt)
+    return search.result(dense_rows(observed.values, anchors), record, extras={"anchors": anchors})
 
 
 def find_anchors(search: Search, faintness: Sequence[float]) -> list[NDArray]:
@@ -95,10 +94,8 @@ def _completed(search: Search, picks: NDArray, scaling: NDArray) -> NDArray:
     anchors = picks[: max(independent.sum(), 1)]
     while len(anchors) < search.rank:
         B = _directions(search, anchors)
-        A, cross = (
-            search.weights(B).T / search.observed.scale,
-            search.matrix.cross(search.factor(B)),
-        )
+        A = search.weights(B).T / search.observed.scale
+        cross = search.matrix.cross(search.factor(B))
         misfits = search.squares + np.sum(A * (B @ B.T @ A - 2 * cross), axis=0)
         # A mixture can tie with its own ingredients, but is never longer than all of them.
         scores = (misfits + 1e-4 * search.squares) * scaling**2

@@ -5,54 +5,60 @@
 A step is HALS on a Gauss-Newton model of this quartic, so it costs one product with X.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from partwise.data import Quadratic
+from partwise.data import Quadratic, observe
 from partwise.errors import InputError
 from partwise.fitting import Factorization
 from partwise.fitting.restarts import AGREEMENT
-from partwise.models import weights
-from partwise.models.course import Found
-from partwise.models.search import Search, largest_first, nesterov
+from partwise.models.search import Search, nesterov
+from partwise.models.statistics import diagonal, gram_times, over_observed
+from partwise.models.weights import descent
+from partwise.models.weights import transform as transform
+from partwise.solvers.alternation import Leader
 from partwise.solvers.rules import Pace, Position, optimality_residual
 from partwise.starts.spa import successive_projection
-from partwise.starts.svd import combined as combine
 
 _ASYMMETRY = 1e-5  # of the largest entry: the rounding of a similarity computed in float32
 _LEAST_DAMPING, _FIRST_DAMPING, _MOST_DAMPING = 1e-3, 0.3, 1e4
 _SPARE, _GROWING_STEPS = 0.3, 20
 
-transform = weights.transform
 
-
-def symmetric_nmf(X: Any, rank: int, *, restarts: int = 4, **options: Any) -> Factorization:
+def symmetric_nmf(
+    X: Any,
+    rank: int,
+    *,
+    weights: Any = None,
+    unstored: str = "zero",
+    restarts: int = 4,
+    **options: Any,
+) -> Factorization:
     """Fit a symmetric X (nodes, nodes), dense or sparse. H is W.T.
 
-    `options` are `max_iter`, `tol`, `seed`, `progress`, `callback` and `warn`, as in `factorize`.
+    `weights`, `unstored` and the `options` (`restarts`, `max_iter`, `tol`, `seed`, `progress`,
+    `callback` and `warn`) are as in `factorize`. Gaps and weights must be symmetric too.
 
     >>> symmetric_nmf([[4, 2], [2, 1]], 1).W.round(3).tolist()
     [[2.0], [1.0]]
     """
-    search = Search("symmetric", X, rank, restarts=restarts, **options)
+    observed = observe(X, weights=weights, unstored=unstored)
+    search = Search("symmetric", observed, rank, restarts=restarts, **options)
     _require_symmetry(search)
-
-    def start(number: int, rng: np.random.Generator) -> Found:
+    B, record = search.best(
         # The two kinds of start fall into different traps, so restarts take them by turns.
-        solver = _random(search, rank, rng) if number % 2 else _pruned(search, rng)
-        run = search.run(solver, solver.is_stationary)
-        return Found(solver.best.position.point, run)
-
-    B, record = search.best(start)
+        lambda number, rng: _random(search, rank, rng) if number % 2 else _pruned(search, rng),
+        lambda B: _Symmetric(search, B),
+    )
     # Most of a sparse graph's loss is beyond any fit, so starts are compared by what they explain.
     losses = record["restart_losses"]
     margin = AGREEMENT * min(losses.min(), search.total - losses.min()) + 1e-8 * search.total
     record["restarts_at_best"] = int(np.sum(losses <= losses.min() + margin))
-    H = B[largest_first(B.T, B)].astype(float) * np.sqrt(search.observed.scale)
-    return search.result(H.T, H, record)
+    H = B.astype(float) * np.sqrt(observed.scale)
+    return search.result(H, record, W=H.T)
 
 
 def _require_symmetry(search: Search) -> None:
@@ -64,13 +70,17 @@ def _require_symmetry(search: Search) -> None:
         )
     # Unequal products with random vectors betray asymmetry, without a transposed copy of X.
     probes = search.factor(np.random.default_rng(0).standard_normal((2, rows)))
-    left, right = search.matrix.cross(probes), search.matrix.T.cross(probes)
-    limit = _ASYMMETRY * observed.numbers.greatest
-    if np.abs(left - right).max() * observed.scale > limit:
+    matrix, limit = search.matrix, _ASYMMETRY * observed.numbers.greatest
+    if not matrix.is_complete:
+        left, right = over_observed(matrix, probes), over_observed(matrix.T, probes)
+        if np.abs(left - right).max() > 10 * _ASYMMETRY * np.abs(left).max():
+            raise InputError("the symmetric model needs gaps and weights that are symmetric too")
+    if np.abs(matrix.cross(probes) - matrix.T.cross(probes)).max() * observed.scale > limit:
         X = X.astype(float, copy=False)
-        gaps = sparse.csr_array(X - X.T) if observed.is_sparse else X - X.T
-        i, j = divmod(int(gaps.argmax()), columns)
-        if gaps[i, j] > limit:
+        skew = sparse.csr_array(X - X.T) if observed.is_sparse else X - X.T
+        np.nan_to_num(skew.data if observed.is_sparse else skew, copy=False)
+        i, j = divmod(int(skew.argmax()), columns)
+        if skew[i, j] > limit:
             raise InputError(
                 f"X is not symmetric: X[{i}, {j}] is {X[i, j]:g} but X[{j}, {i}] is {X[j, i]:g} "
                 "(counted from 0); to ignore direction, fit (X + X.T) / 2"
@@ -80,25 +90,23 @@ def _require_symmetry(search: Search) -> None:
 class _Point(NamedTuple):
     position: Position
     statistics: Quadratic
+    fitted: NDArray  # gram @ B: the gradient is twice this less the cross product
     objective: float
 
 
-@dataclass(eq=False)
 class _Symmetric:
-    search: Search
-    best: _Point
-    damping: float = _FIRST_DAMPING
-    streak: int = 0
+    def __init__(self, search: Search, B: NDArray) -> None:
+        self.search, self.rule = search, descent(len(B), sweeps=2)
+        self.best = self._measured(Position.at(search.factor(B)))
+        self.damping, self.streak = _FIRST_DAMPING, 0
+
+    @property
+    def leader(self) -> Leader:
+        return Leader(self.best.position.point, self.best.objective, self.best.objective)
 
     def step(self) -> float:
-        position, found, _ = self.best
-        B, rank = position.point, len(position.point)
-        # The gradient is gram @ B - cross. Both factors move, which doubles the curvature.
-        ridge = np.eye(rank, dtype=B.dtype) * (self.damping * float(found.gram.trace()) / rank)
-        extra = found.gram + ridge
-        model = Quadratic(found.gram + extra, found.cross + combine(extra, B))
-        rule = weights.descent(rank, sweeps=2)
-        trial = _measured(self.search, rule.step(position, model, B, Pace(nesterov(self.streak))))
+        pace = Pace(nesterov(self.streak))
+        trial = self._measured(self.rule.step(self.best.position, self._model(), None, pace))
         if trial.objective < self.best.objective:
             self.best, self.streak = trial, self.streak + 1
             self.damping = max(0.8 * self.damping, _LEAST_DAMPING)
@@ -107,34 +115,40 @@ class _Symmetric:
             self.streak = 0
         return self.best.objective
 
-    def is_stationary(self) -> bool:
+    def is_stationary(self, tol: float) -> bool:
         if self.damping == _MOST_DAMPING:  # no step, however short, lowers the objective
             return True
-        position, found, _ = self.best
-        residual = optimality_residual(position.point, found, np.ones(self.search.rank, bool))
-        return residual <= self.search.tol**0.5 / 3
+        B, statistics = self.best.position.point, self.best.statistics
+        return optimality_residual(B, statistics, self.rule.is_free) <= tol**0.5 / 3
+
+    def _model(self) -> Quadratic:
+        """The same gradient, under a ridge and twice the curvature, since both factors move."""
+        position, found, fitted, _ = self.best
+        rank, gram = len(fitted), 2 * found.gram
+        places = diagonal(rank) if found.per_sample else (np.arange(rank),) * 2
+        sizes = gram[places]
+        ridge = self.damping * float(sizes.sum()) / (2 * sizes.size)
+        gram[places] = sizes + ridge
+        return Quadratic(gram, found.cross + fitted + ridge * position.point, found.per_sample)
+
+    def _measured(self, position: Position) -> _Point:
+        found = self.search.matrix.quadratic(position.point)
+        fitted = gram_times(found, position.point)
+        excess = np.einsum("ai,ai->", position.point, fitted / 2 - found.cross, dtype=float)
+        return _Point(position, found, fitted, self.search.total + float(excess))
 
 
-def _measured(search: Search, position: Position) -> _Point:
-    found = search.matrix.quadratic(position.point)
-    explained = np.einsum("ai,ai->", position.point, found.cross, dtype=float)
-    objective = search.total - explained + np.square(found.gram, dtype=float).sum() / 2
-    return _Point(position, found, float(objective))
-
-
-def _random(search: Search, rank: int, rng: np.random.Generator) -> _Symmetric:
+def _random(search: Search, rank: int, rng: np.random.Generator) -> NDArray:
     """Skewed draws give each component a few nodes of its own to grow from."""
     B = search.factor(rng.random((rank, search.matrix.shape[0])) ** 4)
     found = search.matrix.quadratic(B)
-    B *= np.sqrt(np.sum(B * found.cross) / np.sum(found.gram**2))
-    return _Symmetric(search, _measured(search, Position.at(B)))
+    return B * np.sqrt(np.sum(B * found.cross) / np.sum(B * gram_times(found, B)))
 
 
-def _pruned(search: Search, rng: np.random.Generator) -> _Symmetric:
+def _pruned(search: Search, rng: np.random.Generator) -> NDArray:
     """Grow spare components and keep the most distinct, so that no cluster is overlooked."""
-    solver = _random(search, search.rank + 1 + int(_SPARE * search.rank), rng)
+    solver = _Symmetric(search, _random(search, search.rank + 1 + int(_SPARE * search.rank), rng))
     for _ in range(_GROWING_STEPS):
         solver.step()
-    B = solver.best.position.point
-    kept = B[successive_projection(B, search.rank, faint=np.inf)]
-    return _Symmetric(search, _measured(search, Position.at(kept)))
+    B = solver.leader.factors
+    return B[successive_projection(B, search.rank, faint=np.inf)]

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.data.matrix import Matrix
-from partwise.data.statistics import Quadratic, Ratio, Statistics
-from partwise.kernels.updates import pair
+from partwise.data.statistics import Quadratic, Ratio, Statistics, pair_places
 from partwise.penalties.terms import Measures, Terms
 from partwise.solvers.rules import Pace, Position
 
@@ -46,7 +45,7 @@ class _Net(NamedTuple):
             return Ratio(statistics.numerator, denominator, statistics.loss)
         gram = statistics.gram.copy()
         if statistics.per_sample:
-            gram[[pair(a, a) for a in range(len(own))]] += l2
+            gram[pair_places(len(own)).diagonal()] += l2
         else:
             gram.flat[:: len(own) + 1] += l2[:, 0]
         cross = statistics.cross - l1 if has_l1 else statistics.cross

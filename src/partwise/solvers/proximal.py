@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data.statistics import Quadratic, Statistics, triangle
+from partwise.data.statistics import Quadratic, Statistics, pair_places, triangle
 from partwise.kernels import constrained
 from partwise.kernels.threads import run
-from partwise.kernels.updates import pair
 from partwise.penalties.proximity import Block, Proximity
 from partwise.penalties.terms import Terms, norms
 from partwise.solvers.rules import PLAIN, Pace, Position
@@ -75,7 +74,7 @@ class ProximalDescent(_Proximal):
         return Position(ahead, solved, constrained.change(old, ahead, gram, cross))
 
     def _curvatures(self, gram: NDArray, rank: int) -> NDArray:
-        return gram[[pair(a, a) for a in range(rank)]]
+        return gram[pair_places(rank).diagonal()]
 
     def _descend(self, block: Block, gram: NDArray, cross: NDArray) -> None:
         """Improve `block.near` in place."""

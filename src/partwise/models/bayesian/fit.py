@@ -99,10 +99,9 @@ def bayesian_nmf(
     if method == "gibbs" and not record["interrupted"]:
         chain = Chain(model, state, rng, draws=draws, thin=thin, free_shapes=prior_shape is None)
         sampled = chain.sample(progress)
-    result = summarise(model, state, sampled, record, intervals=intervals)
-    result.settings.update(
-        likelihood=name, method=method, unstored=unstored, max_iter=max_iter, tol=tol
-    )
+    chosen = {"likelihood": name, "method": method, "unstored": unstored, "seed": seed}
+    chosen |= {"restarts": restarts, "max_iter": max_iter, "tol": tol}
+    result = summarise(model, state, sampled, record, chosen, intervals=intervals)
     if warn:
         warn_if_cut_short(result, max_iter, tol)
     if rank is None and result.rank == FIRST_RANK < min(observed.shape):
@@ -111,10 +110,10 @@ def bayesian_nmf(
     return result
 
 
-def transform(result: Factorization, X: Any) -> NDArray:
+def transform(result: Factorization, X: Any, *, unstored: str | None = None) -> NDArray:
     """The posterior mean of W for new rows, with the beliefs about H and the priors held."""
     settings, name = result.settings, result.settings["likelihood"]
-    observed = replace(_observe(X, name, settings["unstored"]), scale=settings["scale"])
+    observed = replace(_observe(X, name, unstored or settings["unstored"]), scale=settings["scale"])
     model = LIKELIHOODS[name](observed, np.float64)
     prior = Prior(settings["prior_shapes"][0], result.extras["prior_rates"])
     B = model.certain(result.H)._replace(

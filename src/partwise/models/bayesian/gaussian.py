@@ -14,8 +14,9 @@ from partwise.data.statistics import triangle
 from partwise.kernels.draws import draw_factor
 from partwise.kernels.moments import BLOCK, normal_moments
 from partwise.kernels.threads import run
-from partwise.models.bayesian.likelihood import Factors, Likelihood, Priors, diagonal, over_observed
+from partwise.models.bayesian.likelihood import Factors, Likelihood, Priors
 from partwise.models.bayesian.prior import Belief, Prior
+from partwise.models.statistics import diagonal, over_observed
 
 _LEAST_NOISE = 1e-10  # of the mean square; Gram matrices cannot resolve much less
 _SINGLE_NOISE = 1e-3  # and in single precision, with a wide margin

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data.statistics import pair_products
+from partwise.data.statistics import pair_places, pair_products
 from partwise.errors import InputError
 from partwise.fitting import Factorization
 from partwise.fitting.settings import require_choice
-from partwise.models.bayesian.likelihood import diagonal
+from partwise.models.statistics import diagonal
 
 MOST_ENTRIES = 100_000_000  # of one interval for the product
 _BLOCK = 1 << 22
@@ -59,11 +59,8 @@ def covariances(precisions: NDArray, order: NDArray, scales: NDArray) -> NDArray
 
     Mean-field variances ignore how components trade off, which makes them much too small.
     """
-    rank = len(order)
-    rows, columns = np.tril_indices(rank)
-    pairs = np.empty((rank, rank), int)
-    pairs[rows, columns] = pairs[columns, rows] = np.arange(len(rows))
-    rows, columns = order[rows], order[columns]
+    pairs = pair_places(len(order))
+    rows, columns = order[np.array(np.tril_indices(len(order)))]
     blocks = np.array_split(precisions.T, 1 + precisions.size // _BLOCK)
     result = np.vstack([np.linalg.inv(block[:, pairs])[:, rows, columns] for block in blocks])
     return (result * scales[rows] * scales[columns]).T.astype(np.float32)

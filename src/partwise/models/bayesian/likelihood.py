@@ -1,15 +1,13 @@
 """What the two likelihoods have in common. Both model X / scale as A.T @ B."""
 
 from abc import ABC, abstractmethod
-from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data import Matrix, Observations
-from partwise.data.matrix import SQUARED_ERROR, row_sums
+from partwise.data import Observations
 from partwise.models.bayesian.prior import Belief, Prior
 
 Factors = tuple[NDArray, NDArray]
@@ -62,17 +60,3 @@ class Likelihood(ABC):
         self, side: int, own: Belief, other: Belief, prior: Prior, precision: float
     ) -> NDArray:
         """Each sample's posterior precision matrix, as a lower triangle: (pairs, n)."""
-
-
-def over_observed(matrix: Matrix, rows: NDArray) -> NDArray:
-    """For each sample, the sums of `rows` (any, m) over its observed entries: (any, n or 1)."""
-    if matrix.is_complete:
-        return row_sums(rows)
-    A, B = (np.ones((1, size), matrix.dtype) for size in matrix.shape)
-    return matrix.products(SQUARED_ERROR, A, B, rows[:0], rows, False)[1]
-
-
-@cache
-def diagonal(rank: int) -> NDArray:
-    """Where the diagonal lies in a lower triangle that is stored row by row."""
-    return np.cumsum(np.arange(1, rank + 1)) - 1

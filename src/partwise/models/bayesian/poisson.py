@@ -13,8 +13,9 @@ from partwise.data.statistics import pair_products
 from partwise.kernels.draws import LEAST, split_counts
 from partwise.kernels.moments import gamma_moments
 from partwise.kernels.threads import run
-from partwise.models.bayesian.likelihood import Factors, Likelihood, Priors, diagonal, over_observed
+from partwise.models.bayesian.likelihood import Factors, Likelihood, Priors
 from partwise.models.bayesian.prior import Belief, Prior
+from partwise.models.statistics import diagonal, over_observed
 from partwise.solvers.rules import Multiplicative, Pace, Position
 
 MOST_COUNT = 1e12  # beyond this, rounding blurs the bound by whole nats

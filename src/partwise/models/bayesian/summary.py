@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.fitting import Factorization
+from partwise.fitting.result import Factorization, factorization
 from partwise.models.bayesian.intervals import covariances
 from partwise.models.bayesian.likelihood import Factors, Likelihood
 from partwise.models.bayesian.poisson import Poisson
@@ -17,6 +17,7 @@ def summarise(
     state: State,
     draws: Factors | None,
     record: dict[str, Any],
+    settings: dict[str, Any],
     *,
     intervals: bool,
 ) -> Factorization:
@@ -38,23 +39,15 @@ def summarise(
     elif intervals and draws is not None:
         extras |= {"W_draws": draws[0][:, order].swapaxes(1, 2), "H_draws": draws[1][:, order]}
     record["loss"] = max(observed.divergence(A, B), 0) * observed.loss_unit
-    return Factorization(
-        np.ascontiguousarray(A[order].T * observed.scale, observed.dtype),
-        B[order].astype(observed.dtype),
-        **record,
-        row_labels=observed.row_labels,
-        column_labels=observed.column_labels,
-        settings={
-            "loss": 1.0 if is_poisson else 2.0,
-            "lower_bound": float(state.bound),
-            "prior_shapes": [prior.shape for prior in state.priors],
-            "noise": None if is_poisson else float(observed.scale / state.precision**0.5),
-            "dispersion": _dispersion(model, record["loss"], len(B)) if is_poisson else 1.0,
-            "scale": observed.scale,
-        },
-        model="bayesian",
-        extras=extras,
-    )
+    settings = settings | {
+        "lower_bound": float(state.bound),
+        "prior_shapes": [prior.shape for prior in state.priors],
+        "noise": None if is_poisson else float(observed.scale / state.precision**0.5),
+        "dispersion": _dispersion(model, record["loss"], len(B)) if is_poisson else 1.0,
+        "scale": observed.scale,
+    }
+    W, H = (F.astype(observed.dtype) for F in (A[order].T * observed.scale, B[order]))
+    return factorization(observed, W, H, record, settings, model="bayesian", extras=extras)
 
 
 def _dispersion(model: Likelihood, loss: float, rank: int) -> float:
