@@ -188,6 +188,12 @@ def test_gaussian_noise_is_learnt_in_any_units():
     assert small.n_components_ == model.n_components_ == 3
 
 
+def test_the_ascent_converges_where_little_noise_makes_updates_crawl():
+    rng = np.random.default_rng(0)
+    X = rng.random((60, 3)) @ rng.random((3, 12)) + 0.05 * rng.random((60, 12))
+    assert bayesian_nmf(X, 3).converged
+
+
 def test_noiseless_data_is_fitted_closely():
     _, W, H = planted("gaussian")
     fit = bayesian_nmf(W @ H, 3)

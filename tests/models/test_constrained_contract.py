@@ -103,10 +103,13 @@ def test_weights_keep_noisy_entries_from_spoiling_the_fit(name):
     assert fit.loss == pytest.approx(np.sum(weights * true), rel=1e-5)
 
 
-def test_a_symmetric_fit_needs_symmetric_gaps(X):
-    X[3, 5] = np.nan
-    with pytest.raises(InputError, match="gaps and weights that are symmetric"):
-        lookup("symmetric").fit(X, 3)
+def test_one_triangle_is_enough_for_a_symmetric_fit(X):
+    model, is_kept = lookup("symmetric"), np.tri(40, dtype=bool)
+    whole = product(model.fit(X, 3, weights=1 + np.eye(40)))
+    for half in np.where(is_kept, X, np.nan), sparse.csr_array(X * is_kept):
+        np.testing.assert_allclose(
+            product(model.fit(half, 3, unstored="missing")), whole, atol=2e-3
+        )
 
 
 def test_one_seed_gives_one_answer(model, X):

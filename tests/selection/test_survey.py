@@ -153,3 +153,10 @@ def test_a_bad_entry_is_named_by_its_place_in_the_whole():
     X[7, 33] = -1
     with pytest.raises(InputError, match="row 7, column 33"):
         select_rank(X)
+
+
+def test_a_column_in_other_units_is_named_as_the_cause():
+    X = np.random.default_rng(0).random((40, 8))
+    assert "like scales" not in select_rank(X, "1:2", repeats=2).verdict
+    X[:, 3] *= 100
+    assert "like scales" in select_rank(X, "1:2", repeats=2).verdict

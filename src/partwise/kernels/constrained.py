@@ -6,10 +6,10 @@ Gram matrices come as lower triangles: (pairs, samples), or (pairs, 1) if all sa
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import Numbers, maximum, minimum
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import item, load, load_part, scratch, store, store_part
-from partwise.kernels.threads import claimed
 from partwise.kernels.updates import SETTLED, geometric_extrapolation, linear_extrapolation, pair
 from partwise.kernels.vector import filled, panel_lanes, total, zeros
 

@@ -4,10 +4,10 @@ import math
 
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import log, where
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import load_part, scratch, store_part
-from partwise.kernels.threads import claimed
 from partwise.kernels.updates import pair
 from partwise.kernels.vector import between, panel_lanes, total
 

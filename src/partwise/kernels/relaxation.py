@@ -6,10 +6,10 @@ vectorise along, so it vectorises across attempts instead.
 
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import maximum
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import item, load, scratch, store
-from partwise.kernels.threads import claimed
 from partwise.kernels.vector import zeros
 
 LANES = 32

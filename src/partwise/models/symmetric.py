@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from partwise.data import Quadratic, observe
+from partwise.data.weights import with_values
 from partwise.errors import InputError
 from partwise.fitting import Factorization
 from partwise.fitting.restarts import AGREEMENT
 from partwise.models.search import Search, nesterov
-from partwise.models.statistics import diagonal, gram_times, over_observed
+from partwise.models.statistics import diagonal, gram_times
 from partwise.models.weights import descent
 from partwise.models.weights import transform as transform
 from partwise.solvers.alternation import Leader
@@ -40,7 +41,7 @@ def symmetric_nmf(
     """Fit a symmetric X (nodes, nodes), dense or sparse. H is W.T.
 
     `weights`, `unstored` and the `options` (`restarts`, `max_iter`, `tol`, `seed`, `progress`,
-    `callback` and `warn`) are as in `factorize`. Gaps and weights must be symmetric too.
+    `callback` and `warn`) are as in `factorize`. A pair may be observed one way only.
 
     >>> symmetric_nmf([[4, 2], [2, 1]], 1).W.round(3).tolist()
     [[2.0], [1.0]]
@@ -71,20 +72,25 @@ def _require_symmetry(search: Search) -> None:
     # Unequal products with random vectors betray asymmetry, without a transposed copy of X.
     probes = search.factor(np.random.default_rng(0).standard_normal((2, rows)))
     matrix, limit = search.matrix, _ASYMMETRY * observed.numbers.greatest
-    if not matrix.is_complete:
-        left, right = over_observed(matrix, probes), over_observed(matrix.T, probes)
-        if np.abs(left - right).max() > 10 * _ASYMMETRY * np.abs(left).max():
-            raise InputError("the symmetric model needs gaps and weights that are symmetric too")
-    if np.abs(matrix.cross(probes) - matrix.T.cross(probes)).max() * observed.scale > limit:
-        X = X.astype(float, copy=False)
-        skew = sparse.csr_array(X - X.T) if observed.is_sparse else X - X.T
-        np.nan_to_num(skew.data if observed.is_sparse else skew, copy=False)
+    betrayed = np.abs(matrix.cross(probes) - matrix.T.cross(probes)).max() * observed.scale > limit
+    if betrayed or not matrix.is_complete:
+        skew = _skew(X.astype(float, copy=False), observed.stored_only)
         i, j = divmod(int(skew.argmax()), columns)
         if skew[i, j] > limit:
             raise InputError(
                 f"X is not symmetric: X[{i}, {j}] is {X[i, j]:g} but X[{j}, {i}] is {X[j, i]:g} "
                 "(counted from 0); to ignore direction, fit (X + X.T) / 2"
             )
+
+
+def _skew(X: Any, stored_only: bool) -> Any:
+    """X - X.T where both are observed, and zero elsewhere."""
+    if not sparse.issparse(X):
+        return np.nan_to_num(X - X.T, copy=False)
+    if stored_only:
+        X = X * with_values(X, np.ones(X.nnz)).T
+    skew = sparse.csr_array(X - X.T)
+    return with_values(skew, np.nan_to_num(skew.data))
 
 
 class _Point(NamedTuple):
@@ -132,7 +138,11 @@ class _Symmetric:
         return Quadratic(gram, found.cross + fitted + ridge * position.point, found.per_sample)
 
     def _measured(self, position: Position) -> _Point:
-        found = self.search.matrix.quadratic(position.point)
+        matrix = self.search.matrix
+        found = matrix.quadratic(position.point)
+        if not matrix.is_complete:  # a node's row and its column may differ in gaps and weights
+            both = found + matrix.T.quadratic(position.point)
+            found = Quadratic(both.gram / 2, both.cross / 2, per_sample=True)
         fitted = gram_times(found, position.point)
         excess = np.einsum("ai,ai->", position.point, fitted / 2 - found.cross, dtype=float)
         return _Point(position, found, fitted, self.search.total + float(excess))

@@ -29,6 +29,7 @@ SMALL = 100_000
 ENOUGH_ROWS = 20_000
 ENTRY_FOLDS = 10
 SMOOTHING = 1e-3
+DOMINANT = 0.5
 MOST_ITERATIONS = 500  # only needless components, creeping after noise, take longer
 
 
@@ -66,6 +67,11 @@ class HeldOut:
             matrix = matrix.take(np.sort(rng.permutation(count)[:enough]))
         if any(options.get(name) is not None and np.size(options[name]) for name in LEFT_OUT):
             remarks.append("Ranks were compared without penalties or given factors.")
+        if (share := _largest_share(matrix)) > DOMINANT:
+            remarks.append(
+                f"One row or column holds {share:.0%} of X's sum of squares, and so decides the"
+                " error: bring them to like scales first."
+            )
         numberings = rng.permutation(matrix.shape[0]), rng.permutation(width)
         return cls(matrix, *numberings, repeats, _suits_gaps(matrix), tuple(remarks))
 
@@ -137,6 +143,16 @@ class _WholeRows:
             W, H = _predictors(placed.W, fit, held)
             scores.append(held.take(hidden, axis=1).misfit(W, H[:, hidden]))
         return tuple(np.sum(scores, axis=0))
+
+
+def _largest_share(matrix: Portion) -> float:
+    """Of the sum of squares, in one column; 0 where that says nothing of the error."""
+    if matrix.meaning["loss"] != Beta(2.0) or matrix.weights is not None or matrix.shape[1] < 5:
+        return 0.0
+    X = matrix.values[:: 1 + matrix.shape[0] // 500]
+    X = with_values(X, np.nan_to_num(X.data)) if sparse.issparse(X) else np.nan_to_num(X)
+    squares = ((X / float(abs(X).max() or 1)) ** 2).sum(axis=0)
+    return float(squares.max() / (squares.sum() or 1))
 
 
 def _suits_gaps(matrix: Portion) -> bool:

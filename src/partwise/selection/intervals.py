@@ -28,7 +28,7 @@ UNDERSTATED = 2
 MOST_FILLED = 1 << 22  # entries of a sparse X, whose simulations are dense
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Intervals:
     """`lower` and `upper` bounds at `level` on the entries of `H` (rank, features).
 
@@ -46,10 +46,14 @@ class Intervals:
         """The share of refits in which each component's match has a cosine of at least 0.9."""
         return (self.similarity >= RECOGNISABLE).mean(axis=0)
 
+    def __repr__(self) -> str:
+        resamples, rank = self.similarity.shape
+        return f"<Intervals: {self.level:.0%} on {rank} components, from {resamples} resamples>"
+
 
 def bootstrap(
     X: Any,
-    fit: Factorization,
+    fit: Any,
     *,
     resamples: int = 100,
     level: float = 0.9,
@@ -67,6 +71,7 @@ def bootstrap(
     """
     if isinstance(X, Blocks):
         raise InputError("the bootstrap draws rows at random, so it needs all of X in memory")
+    fit = getattr(fit, "result_", fit)  # an estimator keeps its fit there
     require_count("resamples", resamples)
     require_count("block", block)
     options = _refit_options(fit, options)

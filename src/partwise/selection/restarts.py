@@ -22,7 +22,7 @@ from partwise.selection.spreading import Executor, run_all
 MOST_LINKED = 1500
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Consensus:
     """What several fits from random starts agree on. Components are in the order of `best`.
 
@@ -92,6 +92,10 @@ class Consensus:
         """C: the share of restarts in which two of `samples` (default all) share a cluster."""
         Z = self._indicators(slice(None) if samples is None else samples).toarray()
         return Z @ Z.T / len(self.labels)
+
+    def __repr__(self) -> str:
+        fits = f"{len(self.losses)} restarts at rank {len(self.components)}"
+        return f"<Consensus of {fits}: stability {self.stability:.3f}>"
 
     def _indicators(self, samples: Any = slice(None)) -> sparse.csr_array:
         labels, rank = self.labels[:, samples].T, len(self.components)

@@ -31,6 +31,9 @@ class Gaussian(Likelihood):
         mean = np.ascontiguousarray(factor + 1e-6 * (factor.mean() or 1), self.dtype)
         return Belief(mean, np.zeros_like(mean), mean, mean.sum(axis=1), np.zeros(1), -np.inf)
 
+    def moved(self, belief: Belief, mean: NDArray) -> Belief:
+        return belief._replace(mean=mean, memory=belief.memory + (mean - belief.mean))
+
     def statistics(self, side: int, own: Belief, other: Belief) -> Quadratic:
         expected = triangular(self.matrices[side], other.mean)
         expected.gram[diagonal(len(own.mean))] += over_observed(self.matrices[side], other.second)

@@ -31,6 +31,10 @@ class Likelihood(ABC):
         """A belief to start from, which has no doubt about `factor`."""
 
     @abstractmethod
+    def moved(self, belief: Belief, mean: NDArray) -> Belief:
+        """A belief to update from, which has much the same doubt about another mean."""
+
+    @abstractmethod
     def statistics(self, side: int, own: Belief, other: Belief) -> Any:
         """All that an update of `own` needs to know of X and of `other`."""
 

@@ -34,6 +34,10 @@ class Poisson(Likelihood):
         sums = mean.sum(axis=1, dtype=float), np.log(mean).sum(axis=1, dtype=float)
         return Belief(mean, mean, mean, *sums, -np.inf)
 
+    def moved(self, belief: Belief, mean: NDArray) -> Belief:
+        gain = mean / belief.mean
+        return belief._replace(mean=mean, second=belief.second * gain, memory=belief.memory * gain)
+
     def statistics(self, side: int, own: Belief, other: Belief) -> Statistics:
         matrix = self.matrices[side]
         ratio = matrix.ratio(own.second, other.second, with_loss=side == 0)
