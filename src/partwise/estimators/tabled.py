@@ -18,7 +18,7 @@ _OPTION_NAMES = {"n_components": "rank", "beta_loss": "loss", "random_state": "s
 @dataclass_transform(eq_default=False)
 def parameters(estimator: type[Estimator]) -> type[Estimator]:
     """Write the `__init__` that scikit-learn asks for, from the class's fields."""
-    return dataclass(estimator, repr=False, eq=False)  # type: ignore[call-overload]
+    return dataclass(estimator, repr=False, eq=False)
 
 
 @parameters

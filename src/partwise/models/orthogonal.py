@@ -130,7 +130,8 @@ def clustered(search: Search, rng: np.random.Generator) -> tuple[NDArray, NDArra
 def _seeds(search: Search, rng: np.random.Generator) -> NDArray:
     """Greedy k-means++ on a sample of the rows, with distances to rays."""
     count, rank = search.matrix.shape[0], search.rank
-    sample, matrix = np.arange(count), search.matrix
+    sample: Any = np.arange(count)
+    matrix = search.matrix
     if count > 2 * (wanted := _SEEDING_ROWS * max(rank, 25)):
         sample = np.sort(rng.choice(count, wanted, replace=False))
         matrix = search.observed.rows(sample).pack(matrix.dtype)
