@@ -61,7 +61,8 @@ def main() -> None:
         "partwise": lambda A, rank: communities(A, rank).clusters,
         "partwise, one start": lambda A, rank: communities(A, rank, restarts=1).clusters,
     }
-    communities(planted(2000, 2)[0], 2)  # loads the kernels
+    for method in methods.values():  # loads the kernels and the libraries
+        method(planted(2000, 2)[0], 2)
     print("| Nodes | Edges | Groups | Method | Seconds | NMI |\n|--:|--:|--:|---|--:|--:|")
     for nodes, groups in (2000, 8), (20_000, 12), (200_000, 12):
         A, labels = planted(nodes, groups)
@@ -73,7 +74,7 @@ def main() -> None:
                 time.perf_counter() - start,
                 normalized_mutual_info_score(labels, clusters),
             )
-            print(f"{size} {name} | {seconds:.2f} | {score:.3f} |", flush=True)
+            print(f"{size} {name} | {seconds:.3f} | {score:.3f} |", flush=True)
         print(f"{size} partwise, whole command | {command(A, groups):.2f} | |", flush=True)
 
 

@@ -46,6 +46,12 @@ def main() -> None:
             seconds = time.perf_counter() - start
             error = np.median(np.abs(completed[hidden] / truth[hidden] - 1))
             print(f"| {hosts:,} | {name} | {seconds:.2f} | {error:.1%} |", flush=True)
+    found, landmarks = latency(given[:-100, :-100]), np.arange(hosts - 100) < 20
+    start = time.perf_counter()
+    placed = found.place(np.where(landmarks, truth[-100:, :-100], np.nan))
+    seconds = time.perf_counter() - start
+    error = np.median(np.abs(placed.to_hosts / truth[-100:, :-100] - 1)[:, ~landmarks])
+    print(f"| 100 more | partwise, placed by 20 landmarks | {seconds:.2f} | {error:.1%} |")
 
 
 if __name__ == "__main__":

@@ -2,10 +2,12 @@
 
 The comparison is regularised alternating least squares with offsets, in plain NumPy, tuned over
 three strengths on a tenth of the training ratings and then refitted. Our time likewise includes
-the trial fit that measures the held-out error.
+the trial fit that measures the held-out error. Surprise's SVD, at its defaults, is timed too if
+scikit-surprise is installed.
 """
 
 import time
+from importlib.util import find_spec
 
 import numpy as np
 from scipy import sparse
@@ -54,6 +56,15 @@ def tuned_least_squares(rows, shape, rank):
     return least_squares(rows, shape, rank, best)
 
 
+def surprise_svd(rows):
+    import pandas as pd
+    from surprise import SVD, Dataset, Reader
+
+    data = Dataset.load_from_df(pd.DataFrame(rows), Reader(rating_scale=(0.5, 5)))
+    model = SVD(random_state=0).fit(data.build_full_trainset())
+    return lambda pairs: np.array([model.predict(*pair).est for pair in pairs.tolist()])
+
+
 def timed(function, *arguments):
     start = time.perf_counter()
     return function(*arguments), time.perf_counter() - start
@@ -67,6 +78,11 @@ def main():
         test, known = np.split(stars(users, items, count, rng), [count // 10])
         model, seconds = timed(partwise.recommend, known)
         rows = [("partwise", rmse(model.predict, test), seconds)]
+        rows.append(("partwise, ten items for each user", np.nan, timed(model.top)[1]))
+        if find_spec("surprise"):
+            surprise_svd(known[:100])  # imports it
+            predict, seconds = timed(surprise_svd, known)
+            rows.append(("Surprise SVD, defaults", rmse(predict, test), seconds))
         if count < 1_000_000:
             predict, seconds = timed(tuned_least_squares, known, (users, items), model.rank)
             rows.append(("tuned least squares, NumPy", rmse(predict, test), seconds))
@@ -77,7 +93,8 @@ def main():
                 ("partwise, a tenth of the users folded in", rmse(folded.predict, test), seconds)
             )
         for method, error, seconds in rows:
-            print(f"| {count:,} | {method} | {error:.4f} | {seconds:.2f} |", flush=True)
+            shown = "" if np.isnan(error) else f"{error:.4f}"
+            print(f"| {count:,} | {method} | {shown} | {seconds:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -43,22 +43,33 @@ def run(*arguments: object) -> tuple[float, str]:
     return time.perf_counter() - start, printed
 
 
+def read_clusters(out: Path) -> np.ndarray:
+    return np.loadtxt(out / "clusters.csv", delimiter=",", skiprows=1, usecols=1)
+
+
 def main(work: Path) -> None:
     print("| Documents | Whole command | Seconds | Ratio | NMI |\n|---:|---|---:|---:|---:|")
     command = ["-m", "partwise", "topics", "--rank", TOPICS, "--out", work / "out"]
     write_collection(work / "warm-up", 2000)
     run(*command, work / "warm-up")
+    further = {
+        "partwise --memory 50MB": ["--rank", TOPICS, "--memory", "50MB"],
+        "partwise --model": ["--model", work / "out/model.npz"],
+    }
     for count, peers in [(2000, ["default", "KL"]), (20_000, ["default"])]:  # KL takes minutes.
         truth = write_collection(folder := work / str(count), count)
         ours, _ = run(*command, folder)
-        found = np.loadtxt(work / "out/clusters.csv", delimiter=",", skiprows=1, usecols=1)
+        found = read_clusters(work / "out")
         rows = {"partwise, with its report": (ours, found)}
+        for name, options in further.items() if count > 2000 else ():
+            taken, _ = run(*command[:3], folder, *options, "--out", work / "further")
+            rows[name] = taken, read_clusters(work / "further")
         for peer in peers:
             taken, printed = run("-W", "ignore", "-c", SCIKIT_LEARN, folder, TOPICS, peer)
             rows[f"scikit-learn tf-idf + {peer} NMF"] = taken, printed.split()
         for name, (taken, clusters) in rows.items():
             score = normalized_mutual_info_score(truth, clusters)
-            print(f"| {count:,} | {name} | {taken:.1f} | {taken / ours:.1f} | {score:.3f} |")
+            print(f"| {count:,} | {name} | {taken:.2f} | {taken / ours:.1f} | {score:.3f} |")
 
 
 if __name__ == "__main__":

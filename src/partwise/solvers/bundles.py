@@ -11,7 +11,7 @@ from partwise.kernels.packing import register_width, round_up
 from partwise.kernels.threads import run
 
 LANES = register_width(np.float32)
-LONG = 384  # entries, beyond which a row goes alone, so that a bundle's work stays in the cache
+LONG = 256  # entries, beyond which a row goes alone, so that a bundle's work stays in the cache
 _POOL = 1 << 17
 
 

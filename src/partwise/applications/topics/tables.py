@@ -2,8 +2,10 @@
 
 import csv
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,8 @@ def read_texts(
         return None
     given = {name: reading.get(name) for name in ("sheet", "encoding", "header")}
     options, size = Options(**given), limit and max(limit // RUNS_IN_LIMIT, SHORTEST_RUN)
+    if text_column is None and kind != "excel" and _starts_with_counts(path, kind, options):
+        return None
     if kind == "text":
         pieces = text_runs(path, options.encoding, size) if size else _whole(path, options.encoding)
         first = next(pieces, "")
@@ -48,6 +52,17 @@ def read_texts(
         tables = iter([files.read_table(path, **given)])
     has_header = bool(options.header or text_column or label_column or kind == "parquet")
     return _from_tables(tables, text_column, label_column, has_header, limit)
+
+
+def _starts_with_counts(path: Path, kind: str, options: Options) -> bool:
+    """A glance, which spares a large matrix being read as text. Faults wait for the real read."""
+    if kind == "parquet":
+        tables = parquet_runs(path, options, SHORTEST_RUN)
+    else:
+        tables = delimited_runs(text_runs(path, options.encoding, SHORTEST_RUN), str(path), options)
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):
+        return any(map(_holds_counts, islice(tables, 1)))
+    return False
 
 
 def _whole(path: Path, encoding: str | None) -> Iterator[str]:
@@ -140,7 +155,9 @@ def _is_name(cell: str) -> bool:
 
 def _holds_counts(table: files.Table) -> bool:
     """Whether all is numbers but for a first column of labels, which are shorter than texts."""
-    if table.width < 3 or not all(map(table.is_numeric, range(1, min(table.width, SAMPLED)))):
+    if table.width < 3 or not all(
+        map(table.is_numeric, range(1, table.width, 1 + table.width // 30))
+    ):
         return False
     return table.width > 20 or _length(table, 0) < 30 * len(table)
 

@@ -28,7 +28,7 @@ def text_runs(path: Path, encoding: str | None, size: int) -> Iterator[str]:
 
 def delimited_runs(texts: Iterator[str], source: str, options: Options) -> Iterator[Table]:
     """The table in consecutive pieces of delimited text."""
-    text = next(texts)
+    text = next(texts, "")
     yield (top := find_table(split_text(text, source), options))
     left, span, above = top.margins[0], top.width + sum(top.margins), text.count("\n")
     for text in texts:
