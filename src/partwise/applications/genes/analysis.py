@@ -90,7 +90,7 @@ def _is_scaled(source: Source) -> bool:
 
 def _warn(fit: GeneFit) -> None:
     if empty := [name for name, at in zip(fit.samples, fit.clusters, strict=True) if not at]:
-        message = f"{len(empty):,} of the samples, such as {empty[0]!r}, have no data to fit, or too little"
+        message = f"{len(empty):,} of the samples, such as {empty[0]!r}, have too little data"
         warnings.warn(f"{message}; they are in cluster 0", stacklevel=3)
     name, count = Counter(fit.samples).most_common(1)[0]
     if count > 1:
