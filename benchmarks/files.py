@@ -1,12 +1,16 @@
-"""Reading and writing CSV, beside Polars: python benchmarks/files.py"""
+"""Reading and writing, beside the bare libraries: python benchmarks/files.py"""
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
+import fastexcel
 import numpy as np
 import polars as pl
+from scipy import sparse
+from scipy.io import mmread, mmwrite
 
 from partwise.files import read, write_matrix
 
@@ -57,14 +61,44 @@ def compare(path: Path, rows: int, columns: int, gaps: float, form: dict) -> str
     )
 
 
-def main() -> None:
-    print("Ratios are partwise's time over Polars' time, so lower is better.\n")
+def other_files(folder: Path) -> Iterator[tuple[str, Path, Callable[[], object]]]:
+    """Files of each other kind, and the least that their own library does to read them."""
+    rng = np.random.default_rng(0)
+    values = rng.gamma(2, size=(30_000, 100)).round(5)
+    frame, clean = pl.DataFrame(values), folder / "clean.csv"
+    clean.write_text(text := frame.write_csv())
+    irregular = {
+        "CSV with trailing commas": text.replace("\n", ",\n").encode(),
+        "CSV with a comment at its end": (text + "# the end\n").encode(),
+        "CSV in UTF-16": text.encode("utf-16"),
+        "aligned columns": text.replace(",", "   ").encode(),
+        "CSV padded throughout": text.replace(",", " , ").encode(),
+    }
+    for name, content in irregular.items():
+        (path := folder / "irregular.csv").write_bytes(content)
+        yield f"{name}, beside a clean CSV", path, lambda: pl.read_csv(clean)
+    frame.write_parquet(parquet := folder / "a.parquet")
+    yield "Parquet", parquet, lambda: pl.read_parquet(parquet).to_numpy()
+    np.save(npy := folder / "a.npy", values)
+    yield "npy", npy, lambda: np.load(npy)
+    mmwrite(mtx := folder / "a.mtx", sparse.coo_array(values.astype(int)))
+    yield "Matrix Market", mtx, lambda: mmread(mtx, spmatrix=False).tocsr()
+    frame[:2000, :50].to_pandas().to_excel(book := folder / "a.xlsx", index=False)
+    yield "xlsx", book, lambda: fastexcel.read_excel(book).load_sheet(0).to_polars()
+
+
+def main(folder: Path) -> None:
+    print("Ratios are partwise's time over that of Polars or the bare library: lower is better.\n")
     print("| Table | Shape | MB | Read, s | to a frame | to a matrix and labels | Write |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
-        for name, case in CASES.items():
-            print(f"| {name} | {compare(Path(folder) / 'table.csv', *case)} |", flush=True)
+    for name, case in CASES.items():
+        print(f"| {name} | {compare(folder / 'table.csv', *case)} |", flush=True)
+    print("\n| File | MB | Read, s | Ratio |\n|---|--:|--:|--:|")
+    for name, path, bare in other_files(folder):
+        ours, theirs = seconds(partial(read, path), bare)
+        print(f"| {name} | {path.stat().st_size / 1e6:.0f} | {ours:.3f} | {ours / theirs:.1f} |")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

@@ -97,6 +97,11 @@ def test_compressed(saved, name):
     assert_clean(read(saved(gzip.compress(CLEAN.encode()), name)))
 
 
+def test_compression_that_the_name_hides(saved):
+    with pytest.raises(InputError, match="compressed with gzip"):
+        read(saved(gzip.compress(CLEAN.encode())))
+
+
 def test_a_zip_of_one_file(saved, tmp_path):
     path = tmp_path / "table.zip"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:

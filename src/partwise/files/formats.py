@@ -42,6 +42,8 @@ def format_of(path: StrPath) -> str:
         return "text"
     if not (start := first_bytes(path)):
         raise InputError(f"{path} is empty")
+    if start.startswith(b"\x1f\x8b\x08"):
+        raise InputError(f"{path} is compressed with gzip; unpack it, or end its name with .gz")
     named = _FORMATS.get(suffix_of(path))
     if named == "mtx" and has_barcodes(path):
         return "10x"

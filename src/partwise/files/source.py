@@ -74,12 +74,8 @@ def read_text(path: StrPath, *, encoding: str | None = None, among: list[str] = 
 def decode(data: bytes, path: StrPath, encoding: str | None, among: list[str] = OF_LABELS) -> str:
     """The bytes of the file `path` as text, with every line ending as a line feed."""
     encoding = encoding or encoding_of(data, among)
-    try:
+    with reading(path, encoding):
         return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"cannot read {path} as {encoding} ({error}); if it is text, give its --encoding"
-        ) from error
 
 
 def encoding_of(data: bytes, among: list[str] = OF_LABELS) -> str:
@@ -106,7 +102,8 @@ def reading(path: StrPath, kind: str) -> Iterator[None]:
         raise InputError(f"{path} does not fit in memory") from error
     except Exception as error:  # each library has its own exceptions, and few document them
         reason = str(error).partition("\n")[0] or type(error).__name__
-        raise InputError(f"cannot read {path} as {kind}: {reason}") from error
+        hint = "; if it is text, give its --encoding" * isinstance(error, UnicodeError)
+        raise InputError(f"cannot read {path} as {kind}: {reason}{hint}") from error
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from partwise.data import Observations, observe
 from partwise.fitting import Factorization
+from partwise.kernels.blas import serial_blas
 from partwise.scale import Blocks
 from partwise.storage.paging import let_go, row_runs
 
@@ -57,7 +58,8 @@ def residuals_of(X: Any, fit: Factorization, *, weights: Any = None) -> Residual
     blocks = X if isinstance(X, Blocks) else [X]
     parts = (observe(b, weights=weights, unstored=unstored, allow_negative=True) for b in blocks)
     step = 1 + fit.W.size * DRAWING_BYTES // X.memory if isinstance(X, Blocks) else 1
-    return _measure(parts, *plain_factors(fit), step)
+    with serial_blas():  # Its threads cost more than they save on such small products.
+        return _measure(parts, *plain_factors(fit), step)
 
 
 def plain_factors(fit: Factorization) -> tuple[NDArray, NDArray]:

@@ -21,7 +21,7 @@ from partwise.files.tables.table import Table
 
 Part = tuple[np.ndarray, list[list[str]]]  # values, and columns of labels
 
-_RUN = 1 << 24  # bytes
+_LEAST_RUN, _MOST_RUN = 1 << 24, 1 << 28  # bytes
 _RUN_BY_COLUMN = 1 << 14  # Polars has a cost for each column of each call
 _PIECES = 16  # of an irregular run
 _LEAST_PIECE = 1 << 16  # below this, calls cost more than parsing
@@ -52,7 +52,8 @@ class Body:
         if rest is not None and (part := self._checked(self._parse(self._lines.path), rest)):
             values, self.labels = part
             return values
-        return np.concatenate(list(self.values(max(_RUN, _RUN_BY_COLUMN * self._span))))
+        size = min(max(_RUN_BY_COLUMN * self._span, _LEAST_RUN), _MOST_RUN)
+        return np.concatenate(list(self.values(size)))
 
     def values(self, size: int) -> Iterator[np.ndarray]:
         """Consecutive blocks of rows, each from at most about `size` bytes."""
