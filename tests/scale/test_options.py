@@ -79,6 +79,13 @@ def test_the_norms_that_one_penalty_holds_are_like_those_in_memory(alphas):
     assert fit.result_.history[-1] == pytest.approx(whole.result_.history[-1], rel=0.1)
 
 
+def test_one_huge_entry_does_not_hide_the_rest(place):
+    spiked = X.astype(np.float32)
+    spiked[1234, 5] = 1e7
+    fit, whole = (factorize(spiked, RANK + 1, **each) for each in (place, {}))
+    assert fit.loss < 1.05 * whole.loss
+
+
 def test_a_bregman_loss_of_unnamed_functions_in_blocks():
     loss = partwise.Bregman(lambda x: x * x, lambda x: 2 * x, lambda x: 2 + 0 * x)
     fit = factorize(X[:600], RANK, loss=loss, memory="1MB", tol=0.01)

@@ -91,8 +91,6 @@ WRITERS = {
 
 
 def polars_of(table):
-    import polars as pl
-
     return pl.DataFrame(
         {"sample": list(table.index)} | {name: table[name].to_numpy() for name in table}
     )

@@ -1,5 +1,10 @@
 """Every test runs on the processor, and again on a CUDA card where there is one."""
 
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -64,6 +69,13 @@ def test_data_that_is_nearly_flat(device):
     assert fit.loss < 1.02 * factorize(flat, RANK, loss="kl").loss
 
 
+@pytest.mark.parametrize(("shape", "rank"), [((3000, 300), 4), ((200, 6), 4)])
+def test_sizes_at_which_the_engine_would_start_from_the_entries(device, shape, rank):
+    values = planted(shape[0], columns=shape[1])[0]
+    fit = factorize(tensor(values, device), rank, device=device)
+    assert fit.loss < 1.02 * factorize(values, rank).loss
+
+
 def test_only_stored_entries(device):
     values = sp.csr_array(np.where(X > 0.5, np.where(X > 30, np.nan, X), 0))
     fit, ordinary = (
@@ -100,6 +112,26 @@ def test_the_estimator_and_the_result_with_tensors(device, tmp_path):
     np.testing.assert_allclose(
         partwise.load(tmp_path / "model.npz").transform(X), model.transform(X)
     )
+
+
+def test_a_callers_low_precision_does_not_reach_the_fit(device):
+    given, options = tensor(X, device), {"device": device, "max_iter": 5, "tol": 0}
+    usual = factorize(given, RANK, **options)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast(device):
+            fit = factorize(given, RANK, **options)
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    torch.testing.assert_close(fit.H, usual.H)
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+@pytest.mark.parametrize("job", ["interpret", "compile 86", "compile 90"])
+def test_the_fused_kernels_without_a_card(job):
+    script = Path(__file__).with_name("fused_kernels.py")
+    subprocess.run([sys.executable, script, *job.split()], check=True)
 
 
 def test_what_cannot_be_done_is_refused(device):

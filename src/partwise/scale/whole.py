@@ -1,14 +1,19 @@
 """What the engine needs to know of an X whose values are elsewhere."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise.data import Observations
+from partwise.data.weights import sampled
 from partwise.kernels.survey import Survey
 from partwise.losses import Beta
+
+_GLIMPSED = 80  # entries of a block, at most
 
 
 class Outline(NamedTuple):
@@ -22,13 +27,15 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Whole(Observations):
-    """Observations whose `values` are only an Outline."""
+    """Observations whose `values` are only an Outline, and a `glimpse`: some sizes and weights."""
+
+    glimpse: NDArray = field(kw_only=True)  # (2, entries)
 
     @classmethod
     def like(cls, observed: Observations, **changes: Any) -> Self:
         known = {each.name: getattr(observed, each.name) for each in fields(Observations)}
         outline = Outline(observed.shape, observed.dtype, observed.stored, observed.is_sparse)
-        known.update(values=outline, weights=None)
+        known.update(values=outline, weights=None, glimpse=glimpse_of(observed))
         return cls(**known | changes)
 
     @classmethod
@@ -48,6 +55,7 @@ class Whole(Observations):
         totals = {
             "values": outline,
             "numbers": numbers,
+            "glimpse": np.hstack([block.glimpse for block in blocks]),
             "stored_only": any(block.stored_only for block in blocks),
             "zeros_left_out": sum(block.zeros_left_out for block in blocks),
         }
@@ -58,6 +66,10 @@ class Whole(Observations):
         """`function` of each block of rows, with its values."""
         raise NotImplementedError
 
+    @cached_property
+    def _sample(self) -> tuple[NDArray, NDArray]:
+        return self.glimpse[0] / self.scale, self.glimpse[1] / self.weight_scale
+
     @property
     def stored(self) -> int:
         return self.values.stored
@@ -65,3 +77,11 @@ class Whole(Observations):
     @property
     def is_sparse(self) -> bool:
         return self.values.is_sparse
+
+
+def glimpse_of(observed: Observations) -> NDArray:
+    if isinstance(observed, Whole):
+        return observed.glimpse
+    entries = np.reshape(sampled(observed.values, observed.weights), (2, -1))
+    entries = entries[:, (entries > 0).all(axis=0)]
+    return entries[:, :: 1 + entries.shape[1] // _GLIMPSED].copy()

@@ -33,7 +33,10 @@ def share_of(block: Observations, count: int, entries: float, rank: int) -> Obse
     own = block.shape[0]
     wanted = own / count * max(own * entries / (block.stored + own), _FEWEST * rank)
     rows = np.random.default_rng(own).choice(own, min(own, math.ceil(wanted)), replace=False)
-    return block.rows(np.sort(rows))  # type: ignore[arg-type]
+    if (peak := block.numbers.greatest) * peak > block.numbers.squares / 2:
+        # Unforeseen, one huge entry would draw several components to itself.
+        rows = np.append(rows, np.argmax((block.values == peak).sum(axis=1)))
+    return block.rows(np.unique(rows))  # type: ignore[arg-type]
 
 
 def united(shares: list[Observations]) -> Observations:

@@ -1,8 +1,9 @@
 """A fit on a device. Its start is made on the host, from products that the device computes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -32,18 +33,35 @@ def using(name: Any) -> Iterator[torch.device]:
         raise InputError(f"cannot use the device {name!r}: {reason}") from None
     # Triton launches on the current card; a caller's autocast would round every product.
     current = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
-    with current, torch.autocast(device.type, enabled=False):
+    with current, torch.autocast(device.type, enabled=False), _full_precision():
         yield device
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """Programs that train networks often let float32 products keep only 10 bits, or 7."""
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+    own, shared = [each.fp32_precision for each in backends], "highest"
+    with suppress(RuntimeError):  # PyTorch does not answer once a backend has its own setting
+        shared = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(shared)
+        for backend, precision in zip(backends, own, strict=True):
+            backend.fp32_precision = precision
 
 
 def problem_on(device: torch.device, X: Any, request: Request) -> Problem:
     """The plain rules run on the device too. Others run on the host, from the device's sums."""
     usual = request.problem(OnDevice.of(X, device, request.entries, request.weights), _plan)
-    has_own_grams = usual.plan.rule == "cd" and not usual.observed.is_complete
-    if any(request.penalties) or request.settings.shuffle or has_own_grams:
+    if any(request.penalties):
         return usual
+    has_own_grams = usual.plan.rule == "cd" and not usual.observed.is_complete
+    kind = HostedProblem if request.settings.shuffle or has_own_grams else TensorProblem
     watch = usual.callback, usual.progress
-    return TensorProblem(usual.observed, usual.settings, usual.given, usual.plan, *watch)
+    return kind(usual.observed, usual.settings, usual.given, usual.plan, *watch)
 
 
 def with_tensors(result: Factorization, device: torch.device) -> Factorization:
@@ -60,7 +78,15 @@ def _plan(whole: Any, settings: Settings) -> Plan:
 
 
 @dataclass(eq=False)
-class TensorProblem(Problem):
+class HostedProblem(Problem):
+    def _starts(self, number: int) -> list[Callable]:
+        """Only those that need nothing of X but its products."""
+        names = ["random"] if number else [self.settings.start, *self._challengers()]
+        return [partial(self._start, name) for name in names if name != "spa"]
+
+
+@dataclass(eq=False)
+class TensorProblem(HostedProblem):
     """Its factors stay on the device from the start to the end."""
 
     def solver(self, factors: tuple[Any, Any], dtype: type) -> Alternation:

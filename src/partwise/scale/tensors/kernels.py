@@ -17,6 +17,7 @@ from partwise.solvers.rules import Position
 _ROWS = 64  # of a tile
 _WAVES = 8  # programs for each multiprocessor
 _PRECISION = tl.constexpr("bf16x3")  # three products on the matrix units: about 16 bits
+_FUSED = {"enable_fp_fusion": True}  # multiply-adds; Triton 3.9 warns that it will not assume them
 
 coordinate_step = ported(updates.coordinate_step)
 multiplicative_step = ported(updates.multiplicative_step)
@@ -40,6 +41,7 @@ def products(
         X, *X.stride(), weights, *(X if weights is None else weights).stride(), A, B, parts, losses,
         n, m, len(A), span, 1 / matrix.scale, loss.beta, *map(ported, loss.formula),
         with_sums, with_Q, with_loss, _padded(len(A)), _ROWS, columns, num_stages=2,
+        **_FUSED,
     )  # fmt: skip
     if not with_sums:
         return A[:0], A[:0], float(losses.sum(dtype=torch.float64))
@@ -53,8 +55,9 @@ def descend(point: Tensor, gram: Tensor, descent: Tensor, reaches: Tensor, sweep
     (rank, n), solved = point.shape, torch.empty_like(point)
     samples = min(32, 1024 // _padded(rank))  # what one warp holds in its registers
     _descend[(triton.cdiv(n, samples),)](
-        point, gram, descent, reaches, solved, n, rank, sweeps, _padded(rank), samples, num_warps=1
-    )
+        point, gram, descent, reaches, solved, n, rank, sweeps, _padded(rank), samples,
+        num_warps=1, **_FUSED,
+    )  # fmt: skip
     return solved
 
 
@@ -66,7 +69,7 @@ def multiply(
     below = ratio.denominator.expand(rank, n)
     _multiply[(triton.cdiv(n, 32),)](
         point, position.solved, ratio.numerator, below, *below.stride(), is_free, *moved,
-        n, rank, float(exponent), float(lift), float(momentum), _padded(rank), 32,
+        n, rank, float(exponent), float(lift), float(momentum), _padded(rank), 32, **_FUSED,
     )  # fmt: skip
     return Position(*moved)
 

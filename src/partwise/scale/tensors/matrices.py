@@ -15,7 +15,7 @@ from partwise.scale.tensors.fusion import kernels_for
 
 Products = tuple[Tensor, Tensor, float]
 
-_TILE_ENTRIES = 1 << 24
+_CACHED_ENTRIES, _TILE_ENTRIES = 1 << 17, 1 << 24  # of a tile, on the processor and elsewhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class DenseTensor(TensorMatrix):
             return kernels.products(self, loss, A, B, len(P_factor) > 0, with_loss)
         n, m = self.shape
         P, Q = A.new_empty((len(P_factor), n)), A.new_empty((len(Q_factor), n))
-        step, total = max(1, _TILE_ENTRIES // m), 0.0
+        step, total = max(1, (_CACHED_ENTRIES if A.is_cpu else _TILE_ENTRIES) // m), 0.0
         for rows in (slice(start, start + step) for start in range(0, n, step)):
             x, y = self.values[rows] / self.scale, A[:, rows].T @ B
             terms = [*loss.terms(x, y), *([loss.divergence(x, y)] if with_loss else [])]

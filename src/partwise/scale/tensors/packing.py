@@ -25,9 +25,10 @@ from partwise.scale.tensors.matrices import (
     as_csr,
     csr_tensor,
 )
-from partwise.scale.whole import Outline, Whole
+from partwise.scale.whole import Outline, Whole, glimpse_of
 
 _PLAIN_SCALES = 1e-10, 1e10  # within these, X is used as it lies and scaled on the way
+_GLIMPSED = 128  # lines each way that are brought to the host
 _RESOLVED = 1e-4  # of a useless fit's loss; a smaller loss is summed in double precision
 
 
@@ -61,7 +62,10 @@ class OnDevice(Whole):
         numbers = found.numbers
         if math.isinf(numbers.greatest) or (numbers.negatives and not token.allow_negative):
             observe(X, **entries)  # which raises the error that names the entry
-        return cls.joined([found], X=X)
+        stored = X.values()[None] if X.is_sparse_csr else X
+        spread = stored[tuple(slice(None, None, 1 + size // _GLIMPSED) for size in stored.shape)]
+        glimpse = glimpse_of(replace(token, values=on_host(spread)))
+        return cls.joined([replace(found, glimpse=glimpse)], X=X)
 
     @classmethod
     def _surveyed(cls, like: Observations, X: Tensor) -> "OnDevice":
