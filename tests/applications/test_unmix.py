@@ -216,7 +216,7 @@ def test_a_library_in_other_units_and_bands_names_the_components():
     micrometres = np.linspace(1.1, 0.45, 300)
     rows = [np.interp(1000 * micrometres, BANDS, s) for s in (bump(700, 30), *SPECTRA[:2])]
     library = pd.DataFrame(rows, ["dye", *NAMES[:2]], micrometres)
-    found = unmix(table(mixtures()[0]), 3, library=library)
+    found = unmix(table(mixtures()[0]).add_suffix(" nm"), 3, library=library)
     assert [found.names[a] for a in matched(found)[0]] == ["clay", "leaf", "component 3"]
 
 

@@ -15,6 +15,7 @@ from partwise.errors import InputError
 from partwise.files import Cube, format_of, read_cube
 
 _AXIS_NAME = re.compile(r"wave|raman.?shift|lambda|\bnm\b|cm.?-1|m/z", re.IGNORECASE)
+_UNIT = re.compile(r"(?<=\d)\s*([nuμ]m|cm.?-1)$")
 _NANOMETRES_PER_MICROMETRE = 1000
 
 
@@ -63,8 +64,10 @@ def _with_wavelengths(cube: Cube, name: str) -> Cube:
 
 
 def _numbers(labels: list[str]) -> NDArray | None:
+    """The labels as numbers, such as 400, "400,5" or "400 nm", or None if any is not one."""
+    texts = (_UNIT.sub("", normalize("NFKC", label)).replace(",", ".") for label in labels)
     try:
-        numbers = np.array([float(normalize("NFKC", label).replace(",", ".")) for label in labels])
+        numbers = np.array(list(map(float, texts)))
     except ValueError:
         return None
     return numbers if labels else None
@@ -75,10 +78,9 @@ def _refuse_axis_as_data(cube: Cube, name: str, reading: dict[str, Any]) -> None
     X = cube.values
     if cube.shape is not None or sp.issparse(X) or format_of(name) not in ("text", "excel"):
         return
-    X = X.T if reading.get("transpose") else X
-    row_labels, column_labels = (cube.row_labels, cube.column_labels)[
-        :: -1 if reading.get("transpose") else 1
-    ]
+    row_labels, column_labels = cube.row_labels, cube.column_labels
+    if reading.get("transpose"):  # back to how the file has it
+        X, row_labels, column_labels = X.T, column_labels, row_labels
     if column_labels is None and reading.get("header") is None and _is_axis(X[0], X[1:]):
         raise InputError(
             f"the first row of {name} looks like wavelengths or times: add --header if it is,"

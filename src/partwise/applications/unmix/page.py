@@ -65,7 +65,7 @@ def _spectra(found: Unmixing) -> list[report.Block]:
     ]
     columns: dict[str, Any] = {
         "Component": found.names,
-        "Mean fraction": np.nanmean(found.fractions, axis=0),
+        "Mean fraction": np.nanmean(found.fractions, axis=0).round(3),
     }
     if found.pure_counts.any():
         columns["Spectra averaged"] = found.pure_counts.tolist()
