@@ -13,12 +13,14 @@ from partwise.kernels.threads import thread_limit
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 4  # more would wait for the interpreter's lock
+MOST_THREADS = 4  # more would wait for the interpreter's lock
 
 
-def in_parallel(job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, with only a few items in hand at once. Each job has one thread, nested jobs too."""
-    threads, items = min(thread_limit(), _MOST_THREADS), iter(items)
+def in_parallel(
+    job: Callable[[Item], Result], items: Iterable[Item], *, most: int = MOST_THREADS
+) -> Iterator[Result]:
+    """`map`, with at `most` so many jobs running. Each has one thread, nested jobs too."""
+    threads, items = max(1, min(thread_limit(), MOST_THREADS, most)), iter(items)
     first = list(islice(items, threads))
     if len(first) < 2:
         yield from map(job, chain(first, items))

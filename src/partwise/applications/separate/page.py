@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from partwise import report
+from partwise.applications.parallel import in_parallel
 from partwise.applications.separate.methods.model import TINY, Parts
 from partwise.applications.separate.result import Factors, Separation
 from partwise.applications.separate.sound_files import soundfile
 
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
-_PLAYER_SECONDS = 150  # for all the players together
 _DECIBELS = 65
 _ROWS = 240
 _SHOWN_ENERGY = 0.999  # spectrograms stop at the frequency that has this much below it
@@ -43,19 +43,15 @@ def separation_page(result: Separation) -> report.Page:
 
 
 def _players(result: Separation) -> list[report.Block]:
-    overview, rate = result.overview, result.rate
-    length = min(overview.excerpt.mixture.shape[1], _PLAYER_SECONDS * rate // (len(result) + 1))
-    # In mono, because encoding stereo would take longer than separating a short recording.
-    whole = overview.excerpt.mixture, *overview.excerpt.sounds
-    sounds = [sound[:, :length].mean(axis=0) for sound in whole]
+    (start, sounds, _), rate = result.overview.excerpt, result.rate
     gain = 0.9 / (max(np.abs(sound).max() for sound in sounds) or 1)
     captions = ["mixture", *(f"{name}: {text}" for name, text in result.descriptions.items())]
+    encoded = in_parallel(lambda sound: _mp3(gain * sound, rate), sounds)
     players = [
-        report.audio(_mp3(gain * sound, rate), "audio/mpeg", caption)
-        for sound, caption in zip(sounds, captions, strict=True)
+        report.audio(mp3, "audio/mpeg", caption)
+        for mp3, caption in zip(encoded, captions, strict=True)
     ]
-    start = overview.excerpt_start
-    text = f"Previews in mono, from {start:.0f} s to {start + length / rate:.0f} s."
+    text = f"Previews in mono, from {start:.0f} s to {start + len(sounds[0]) / rate:.0f} s."
     return [f"{text} The WAV files hold the whole, at full quality.", report.multiples(players)]
 
 
@@ -115,7 +111,7 @@ def _many_parts(result: Separation, name: str, parts: Parts) -> list[report.Bloc
     )
     # Examples at a lower rate have no spectra in the upper bands.
     spectra = np.pad(spectra, [(0, 0), (0, len(analysis.widths) - spectra.shape[1])])
-    start = result.overview.excerpt_start
+    start = result.overview.excerpt.start
     return [
         report.heatmap(
             _decibels(_peaking_at_one(analysis.power(spectra))[:, bands]),

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.applications.separate.methods.model import Settings
+from partwise.applications.separate.methods.model import Parts, Settings
 from partwise.applications.separate.recording import Recording
 from partwise.applications.separate.sound_files import soundfile
 from partwise.applications.separate.spectrogram import Analysis
 from partwise.applications.separate.stream import Block
 
 _MOST_COLUMNS = 800
+_EXCERPT_SECONDS = 150  # for the mixture and all the sources together
 
 
 class SeparationWarning(UserWarning):
@@ -30,8 +31,16 @@ class Factors(NamedTuple):
     frequencies: NDArray  # of the bands, in hertz
 
 
+class Excerpt(NamedTuple):
+    """The loudest block. In mono, as encoding stereo takes longer than separating it."""
+
+    start: float  # in seconds
+    sounds: list[NDArray]  # the mixture, then each source
+    parts: list[Parts]
+
+
 class Overview:
-    """Each source's level and coarse spectrogram, and the loudest block in full."""
+    """Each source's level and coarse spectrogram, and an excerpt."""
 
     def __init__(self, recording: Recording, analysis: Analysis, count: int) -> None:
         self.analysis = analysis
@@ -41,8 +50,7 @@ class Overview:
         # The mixture comes first.
         self.powers = np.zeros((1 + count, columns, len(analysis.widths)), np.float32)
         self.energies, self.peaks = np.zeros(count), np.zeros(count)
-        self.excerpt: Block
-        self.excerpt_start = 0.0
+        self.excerpt: Excerpt
         self._frames, self._loudest = 0, -1.0
 
     def add(self, block: Block) -> None:
@@ -52,14 +60,18 @@ class Overview:
             self.peaks, [max(sound.max(), -sound.min()) for sound in block.sounds]
         )
         if energies.sum() > self._loudest:
-            self._loudest, self.excerpt = energies.sum(), block
-            self.excerpt_start = self._frames * self.analysis.step / self.analysis.rate
+            self._loudest, self.excerpt = energies.sum(), self._excerpt(block)
         columns = (self._frames + np.arange(len(block.spectrogram))) // self.frames_per_column
         touched, starts = np.unique(columns, return_index=True)
         power = self.analysis.power(block.spectrogram)
         for total, mask in zip(self.powers, [1, *block.masks], strict=True):
             total[touched] += np.add.reduceat(power * mask**2, starts)
         self._frames += len(block.spectrogram)
+
+    def _excerpt(self, block: Block) -> Excerpt:
+        length = _EXCERPT_SECONDS * self.analysis.rate // len(self.powers)
+        sounds = [sound[:, :length].mean(axis=0) for sound in (block.mixture, *block.sounds)]
+        return Excerpt(self._frames * self.analysis.step / self.analysis.rate, sounds, block.parts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

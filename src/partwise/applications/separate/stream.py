@@ -16,6 +16,7 @@ from partwise.errors import InputError
 _BLOCK_SECONDS = 20  # long enough for drums to repeat, short enough for a few dozen components
 _SHORTEST_BLOCK_SECONDS = 6
 _BLOCK_SAMPLES = 30_000_000  # over all channels, sources and working copies
+_SAMPLES_AT_ONCE = 2 * _BLOCK_SAMPLES  # over all threads
 _WORKING_COPIES = 8
 _FADE_SECONDS = 1
 _HIGHLIGHT_SECONDS = 80
@@ -58,7 +59,9 @@ def highlights(recording: Recording, analysis: Analysis) -> Iterator[NDArray]:
 
 def separate_blocks(recording: Recording, analysis: Analysis, method: Method) -> Iterator[Block]:
     """Each block's sources sum to its mixture, and so does any fade between two blocks."""
-    spans = _divide((0, recording.length), recording, analysis, len(method.descriptions))
+    sources = len(method.descriptions)
+    spans = _divide((0, recording.length), recording, analysis, sources)
+    at_once = _SAMPLES_AT_ONCE // (spans[0][1] * recording.channels * (_WORKING_COPIES + sources))
     overlap = _FADE_SECONDS * recording.rate
     fade = np.linspace(0, 1, overlap, dtype=np.float32)
     extended = [(start, min(stop + overlap, recording.length)) for start, stop in spans]
@@ -71,7 +74,7 @@ def separate_blocks(recording: Recording, analysis: Analysis, method: Method) ->
         return Block(mixture, sounds, spectrogram, masks, parts)
 
     tail = None
-    blocks = in_parallel(separated, recording.read(extended))
+    blocks = in_parallel(separated, recording.read(extended), most=at_once)
     for (start, stop), block in zip(spans, blocks, strict=True):
         if tail is not None:
             block.sounds[..., :overlap] = tail + fade * (block.sounds[..., :overlap] - tail)
