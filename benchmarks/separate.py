@@ -1,4 +1,4 @@
-"""Separation of a synthesised song, and convolutive NMF: python benchmarks/separate.py [MINUTES]
+"""Separation of a synthesised song: python benchmarks/separate.py [MINUTES]
 
 MINUTES is the length of the long recording whose memory is measured (default 5; try 60).
 """
@@ -20,7 +20,6 @@ from scipy.signal import istft, stft
 
 from partwise.applications.separate import separate, separation_gain
 from partwise.applications.separate.demo import drum_kit, wind
-from partwise.models.convolutive import convolutive_nmf, reconstruct, unfold
 
 RATE = 44100
 SECONDS = 40
@@ -97,41 +96,7 @@ def memory(longest: int) -> None:
         print(f"| {minutes} | {seconds:.1f} | {60 * minutes / seconds:.0f} | {peak:.0f} |")
 
 
-def textbook_convolutive(X: np.ndarray, rank: int, width: int, steps: int) -> np.ndarray:
-    """The model after multiplicative KL updates, in float32 NumPy."""
-    rng = np.random.default_rng(0)
-    A, B = rng.random((rank, len(X)), "f"), rng.random((rank * width, X.shape[1]), "f")
-    for _ in range(steps):
-        delayed = unfold(A, width)
-        B *= delayed @ (X / (delayed.T @ B + 1e-9)) / delayed.sum(axis=1, keepdims=True)
-        pulls = (B @ (X / (delayed.T @ B + 1e-9)).T).reshape(rank, width, -1)
-        total = sum(np.pad(pulls[:, lag, lag:], [(0, 0), (0, lag)]) for lag in range(width))
-        A = np.maximum(A * total / B.reshape(rank, -1).sum(axis=1, keepdims=True), 1e-12)
-    return unfold(A, width).T @ B
-
-
-def convolutive() -> None:
-    rng = np.random.default_rng(0)
-    patterns = rng.random((5, 12, 400)) * (rng.random((5, 12, 400)) < 0.3)
-    truth = reconstruct(rng.random((3000, 5)) * (rng.random((3000, 5)) < 0.04), 30 * patterns)
-    X = rng.poisson(truth).astype(np.float32)
-
-    def ours() -> np.ndarray:
-        fit = convolutive_nmf(X, 5, width=12, loss="kl")
-        return reconstruct(fit.W, fit.H)
-
-    convolutive_nmf(X[:100], 2, width=2, loss="kl", max_iter=2, tol=0)
-    print("\nConvolutive NMF under KL: 3,000 x 400 counts, 5 planted patterns of 12 rows.\n")
-    print("| Method | Seconds | Error from the planted truth |\n|---|--:|--:|")
-    textbook = partial(textbook_convolutive, X, 5, 12, 200)
-    for name, job in [("NumPy, 200 textbook steps", textbook), ("partwise", ours)]:
-        model, seconds = timed(job)
-        error = np.linalg.norm(model - truth) / np.linalg.norm(truth)
-        print(f"| {name} | {seconds:.2f} | {error:.1%} |", flush=True)
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "the separation is doubtful")
     speed()
     memory(int(sys.argv[1]) if sys.argv[1:] else 5)
-    convolutive()

@@ -1,6 +1,7 @@
 """Unmixing planted scenes, beside MCR-ALS on SciPy's NNLS: python benchmarks/unmix.py"""
 
 import time
+import warnings
 
 import numpy as np
 from scipy.optimize import nnls
@@ -39,7 +40,7 @@ def mcr_als(cube: np.ndarray) -> np.ndarray:
 
 def main() -> None:
     for purest in (1, 0.8):
-        unmix(scene(20, purest)[0], RANK)  # loads the kernels
+        unmix(scene(100, purest)[0], RANK)  # loads the kernels
     print(f"{BANDS} bands, {RANK} materials.\n")
     print("| Pixels | Scene | Method | Seconds | Mean angle (degrees) |\n|--:|---|---|--:|--:|")
     methods = {"partwise": lambda cube: unmix(cube, RANK).spectra, "MCR-ALS": mcr_als}
@@ -56,6 +57,25 @@ def main() -> None:
                 print(
                     f"| {side**2:,} | {label} | {name} | {seconds:.2f} | {angle:.2f} |", flush=True
                 )
+    options()
+
+
+def options() -> None:
+    cube, truth = scene(100, 1)
+    gappy = np.where(np.random.default_rng(0).random(cube.shape) < 0.01, np.nan, cube)
+    print("\n| 10,000 pixels, with | Seconds |\n|---|--:|")
+    for name, given in {
+        "known spectra": {"known": truth},
+        "closure": {"closure": True},
+        "a baseline": {"baseline": 2},
+        "1% gaps": {"mixtures": gappy},
+        "ranks 2 to 6": {"rank": range(2, 7)},
+    }.items():
+        for _ in range(2):  # the first run loads the kernels
+            start = time.perf_counter()
+            with warnings.catch_warnings(action="ignore"):  # the shading breaks closure
+                unmix(**{"mixtures": cube, "rank": RANK} | given)
+        print(f"| {name} | {time.perf_counter() - start:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
