@@ -181,6 +181,21 @@ def test_a_memory_limit_gives_the_same_fit_and_report(saved, tmp_path, partwise_
     assert errors == pytest.approx([errors[0]] * 3, rel=0.01)
 
 
+def test_weights_apply_under_a_memory_limit(saved, partwise_cli):
+    tall = pd.concat([NOISY] * 100, ignore_index=True)
+    weights = 0 * tall + 1
+    tall.iloc[-1], weights.iloc[-1] = 1000 * tall.iloc[0] ** 3, 0
+    words = "fit", saved(tall), "--rank", 3, "--weights", saved(weights, "weights.csv")
+    whole, limited = partwise_cli(*words), partwise_cli(*words, "--memory", "1MB")
+    assert printed_error(limited) == pytest.approx(printed_error(whole), rel=0.05)
+
+
+def test_the_error_of_new_samples_with_gaps_under_plsa(saved, partwise_cli):
+    model = partwise_cli("fit", saved(X), "--rank", 3, "--model", "plsa").out
+    gappy = X.assign(f0=np.nan, f5=np.nan)
+    assert printed_error(partwise_cli("transform", model, saved(gappy))) < 1
+
+
 def test_a_cluster_surveys_and_fits(saved, partwise_cli):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}

@@ -199,7 +199,14 @@ def test_what_is_left_out_is_said(saved, text, said):
 
 
 def test_a_sample_called_total_is_kept(saved):
-    assert read(saved(CLEAN + "Total,9,9\n")).row_labels[-1] == "Total"
+    with pytest.warns(ReadWarning, match="not the sum .* kept"):
+        assert read(saved(CLEAN + "Total,9,9\n")).row_labels[-1] == "Total"
+
+
+def test_a_total_that_takes_in_a_header_of_numbers(saved):
+    with pytest.warns(ReadWarning, match="is the sum"):
+        matrix = read(saved("sample,400,410\nx,1,2\ny,3,4\nTotal,404,416\n"))
+    assert_array_equal(matrix.values, [[1, 2], [3, 4]])
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from partwise import penalties
 from partwise.applications.latency import latency
+from partwise.applications.topics import topics
 from partwise.fitting import factorize
 from partwise.models.bayesian import bayesian_nmf
 from partwise.models.exact import exact
@@ -49,3 +50,4 @@ def _models() -> None:
         bayesian_nmf(distances, 2, likelihood=likelihood, method=method, draws=10)
     exact(distances[:6, :6])
     latency(distances, 2)
+    topics(sp.csr_array(distances), 2)

@@ -16,7 +16,8 @@ FORMULA = r"^'*\s*[=+\-@]|^'*[\t\r]"
 _SPLITS = '[,;"\t\r\n]'
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _CELLS_AT_ONCE = 1 << 21
-_MAPPED_CELLS_AT_ONCE = 1 << 17  # slower, but a matrix is on disk because memory is short
+# For a matrix that is on disk because memory is short, or so wide that its cells are held as text.
+_FEW_CELLS_AT_ONCE = 1 << 17
 
 
 def write_matrix(
@@ -38,7 +39,8 @@ def write_matrix(
     columns = range(1, n_columns + 1) if column_labels is None else column_labels
     header = _text_fields([corner, *columns])
     rows = None if row_labels is None else _text_fields(row_labels)
-    cells = _MAPPED_CELLS_AT_ONCE if isinstance(values, np.memmap) else _CELLS_AT_ONCE
+    is_sparing = isinstance(values, np.memmap) or n_columns > n_rows
+    cells = _FEW_CELLS_AT_ONCE if is_sparing else _CELLS_AT_ONCE
     with Path(path).open("wb") as file:
         file.write(_header_line(header, [] if rows is None else [rows]))
         for run in row_runs(values, cells):

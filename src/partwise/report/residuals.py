@@ -11,6 +11,7 @@ from partwise.data import Observations, observe
 from partwise.fitting import Factorization
 from partwise.kernels.blas import serial_blas
 from partwise.scale import Blocks
+from partwise.scale.observer import Observer
 from partwise.storage.paging import let_go, row_runs
 
 BLOCK_ENTRIES = 1 << 16
@@ -54,10 +55,14 @@ def relative(sums: NDArray) -> NDArray:
 
 def residuals_of(X: Any, fit: Factorization, *, weights: Any = None) -> Residuals:
     """The residuals of `fit` on the X, and with the `weights`, that it was given."""
-    unstored = fit.settings.get("unstored", "zero")
-    blocks = X if isinstance(X, Blocks) else [X]
-    parts = (observe(b, weights=weights, unstored=unstored, allow_negative=True) for b in blocks)
-    step = 1 + fit.W.size * DRAWING_BYTES // X.memory if isinstance(X, Blocks) else 1
+    entries = {"unstored": fit.settings.get("unstored", "zero"), "allow_negative": True}
+    parts: Iterable[Observations]
+    if isinstance(X, Blocks):
+        observer = Observer.of(X, entries, weights)
+        parts = (observer[rows](block) for rows, block in X.located())
+        step = 1 + fit.W.size * DRAWING_BYTES // X.memory
+    else:
+        parts, step = [observe(X, weights=weights, **entries)], 1
     with serial_blas():  # Its threads cost more than they save on such small products.
         return _measure(parts, *plain_factors(fit), step)
 

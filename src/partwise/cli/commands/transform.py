@@ -10,9 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from partwise import files
 from partwise.cli import fit_options, options, results
 from partwise.data import Labelled
@@ -20,6 +17,7 @@ from partwise.errors import InputError
 from partwise.files.folders import some
 from partwise.fitting import Factorization, load
 from partwise.fitting.transform import column_order
+from partwise.models.plsa import to_plsa
 from partwise.report import counted
 from partwise.report.fit import percent, transform_page
 from partwise.report.residuals import residuals_of
@@ -42,17 +40,14 @@ def run(args: Namespace) -> None:
     with files.output_folder(args.out, inputs=inputs, writes=["W.csv", "report.html"]) as out:
         model = load(args.model)
         X, entries = _read(args, model)
-        W = model.transform(X, **entries)
-        results.write_W(out, "W.csv", W, X.row_labels)
-        placed = replace(model, W=W, row_labels=X.row_labels, settings=model.settings | entries)
-        if model.model == "plsa":
-            placed = replace(placed, extras={"totals": _totals(X.values)})
+        placed = _placed(model, X, entries)
+        results.write_W(out, "W.csv", placed.W, placed.row_labels)
         residuals = residuals_of(X, placed, weights=entries.get("weights"))
         source = f"{args.file.name} under {args.model.name}"
         page = transform_page(placed, residuals, source=source, warnings=args.warnings)
         page.save(out.path("report.html"))
     error = percent(residuals.relative_error)
-    results.announce(out, f"{counted(len(W), 'sample')}: relative error {error}.")
+    results.announce(out, f"{counted(len(placed.W), 'sample')}: relative error {error}.")
 
 
 def _model(text: str) -> Path:
@@ -62,8 +57,8 @@ def _model(text: str) -> Path:
 def _read(args: Namespace, model: Factorization) -> tuple[Any, dict[str, Any]]:
     X = read_within(args.file, memory=args.memory, **options.reading(args))
     entries = fit_options.read_entries(args)
-    if model.model != "nmf" and (entries or isinstance(X, Blocks)):
-        raise InputError(f"a {model.model} model takes no {', '.join(entries) or 'memory limit'}")
+    if model.model != "nmf" and isinstance(X, Blocks):
+        raise InputError(f"a {model.model} model takes no memory limit")
     if (weights := entries.get("weights")) and weights.values.shape[1] > 1:
         named = replace(weights, column_labels=weights.column_labels or X.column_labels)
         entries["weights"] = _in_models_order(named, model)
@@ -82,5 +77,11 @@ def _in_models_order(X: Labelled | Blocks, model: Factorization) -> Labelled | B
     return Labelled(X.values[:, order], X.row_labels, model.column_labels)
 
 
-def _totals(X: Any) -> NDArray:
-    return np.nansum(X, axis=1) if isinstance(X, np.ndarray) else X.sum(axis=1)
+def _placed(model: Factorization, X: Labelled | Blocks, entries: dict[str, Any]) -> Factorization:
+    """The model, with the new samples in place of its own."""
+    placed = replace(model, row_labels=X.row_labels, settings=model.settings | entries)
+    if model.model != "plsa":
+        return replace(placed, W=model.transform(X, **entries))
+    # Residuals also need each sample's expected total, which its mixture has lost.
+    aspects = to_plsa(replace(model, model="nmf").transform(X, **entries), model.H)
+    return replace(placed, W=aspects.mixtures, extras={"totals": aspects.totals})

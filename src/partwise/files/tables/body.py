@@ -22,7 +22,8 @@ from partwise.files.tables.table import Table
 Part = tuple[np.ndarray, list[list[str]]]  # values, and columns of labels
 
 _LEAST_RUN, _MOST_RUN = 1 << 24, 1 << 28  # bytes
-_RUN_BY_COLUMN = 1 << 14  # Polars has a cost for each column of each call
+# Polars has a cost for each column of each call. These bytes a column repay it, and make it slight.
+_LEAST_BY_COLUMN, _RUN_BY_COLUMN = 1 << 9, 1 << 14
 _PIECES = 16  # of an irregular run
 _LEAST_PIECE = 1 << 16  # below this, calls cost more than parsing
 
@@ -74,6 +75,8 @@ class Body:
             self._above += count(piece, "\n")
 
     def _regular(self, run: bytes) -> Part | None:
+        if len(run) < _LEAST_BY_COLUMN * self._span:
+            return None
         if self._separator == SPACES and b'"' not in run:
             run = _single_spaces(run)
         return self._checked(self._parse(run), run)

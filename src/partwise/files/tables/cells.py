@@ -80,6 +80,13 @@ def as_numbers(
     return values
 
 
+def loose_numbers(cells: np.ndarray) -> np.ndarray:
+    """Numbers that are good enough to show a pattern, and NaN for anything else."""
+    texts = pl.Series(cells.ravel().tolist()).str.replace(",", ".", literal=True)
+    numbers = texts.cast(pl.Float64, strict=False).to_numpy().reshape(cells.shape)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
 def find_decimal(
     cells: pl.Series, place: Callable[[int], str], separator: str | None
 ) -> str | None:

@@ -15,7 +15,7 @@ from partwise.files.source import decode, encoding_of, is_compressed, open_bytes
 Bytes = bytes | np.ndarray
 
 _AT_ONCE = 1 << 18  # bytes
-_HEAD_LINES, _HEAD_STEP, _HEAD_BYTES = 260, 26, 1 << 20
+_HEAD_LINES, _HEAD_STEP, _HEAD_BYTES = 260, 13, 1 << 20
 
 
 class Lines:

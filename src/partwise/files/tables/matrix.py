@@ -8,10 +8,11 @@ from partwise.data.labelled import Labelled
 from partwise.errors import InputError
 from partwise.files.options import Options
 from partwise.files.source import note
+from partwise.files.tables.cells import loose_numbers
 from partwise.files.tables.roles import Roles, assign_roles, note_unused
 from partwise.files.tables.table import Table
 
-_TOTAL = re.compile(r"|(grand )?totals?:?|sum(me)?:?|all|gesamt|합계|合計|合计", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt|합계|合計|合计", re.IGNORECASE)
 _MEAN = re.compile(r"(mean|average|avg|mittelwert|평균|平均)[.:]?", re.IGNORECASE)
 _LONG_HEADERS = (["row", "column"], ["row", "col"], ["i", "j"])
 
@@ -41,12 +42,15 @@ def assemble(table: Table, roles: Roles, values: np.ndarray, labels: list[list[s
     """Put together the values and the label columns that were read under `roles`."""
     note_unused(table, roles)
     rows = _row_labels(labels)
-    if rows and (summary := _last_row_summary(values, labels[0])):
-        note(
-            f"{table.source}: the last row ({rows[-1]!r}) is the {summary} of the others; left out"
-        )
-        values, rows = values[:-1], rows[:-1]
-    return Labelled(values, rows, table.names and [table.names[c] for c in roles.values])
+    columns = table.names and [table.names[column] for column in roles.values]
+    if rows and len(rows) >= 3:
+        last = f"{table.source}: the last row ({rows[-1]!r})"
+        if summary := _last_row_summary(values, labels[0][-1], len(rows), columns):
+            note(f"{last} is the {summary} of the others; left out")
+            values, rows = values[:-1], rows[:-1]
+        elif _TOTAL.fullmatch(labels[0][-1]):
+            note(f"{last} is not the sum of the others, so it was kept as a sample")
+    return Labelled(values, rows, columns)
 
 
 def _row_labels(columns: list[list[str]]) -> list[str] | None:
@@ -58,14 +62,21 @@ def _row_labels(columns: list[list[str]]) -> list[str] | None:
     return [" ".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
 
 
-def _last_row_summary(values: np.ndarray, labels: list[str]) -> str | None:
-    """What the last row is of the others, "sum" or "mean", if its label and its numbers agree."""
-    is_mean = _MEAN.fullmatch(labels[-1])
-    if len(labels) < 3 or not (is_mean or _TOTAL.fullmatch(labels[-1])):
+def _last_row_summary(
+    values: np.ndarray, label: str, count: int, columns: list[str] | None
+) -> str | None:
+    """What the last of `count` rows is of the others, if its label and its numbers agree."""
+    is_mean = _MEAN.fullmatch(label)
+    if not (is_mean or _TOTAL.fullmatch(label) or label.lower() in ("", "all")):
         return None
-    expected = np.nansum(values[:-1], axis=0) / (len(labels) - 1 if is_mean else 1)
-    agrees = np.isclose(expected, values[-1], rtol=0.01, atol=0)[~np.isnan(values[-1])]
-    return ("mean" if is_mean else "sum") if 2 * agrees.sum() > len(agrees) else None
+    sums, last = np.nansum(values[:-1], axis=0), values[-1]
+    # A spreadsheet's automatic sum takes in a header of numbers, such as wavelengths.
+    header = loose_numbers(np.array(columns or [""]))
+    for expected in (sums / (count - 1),) if is_mean else (sums, sums + header):
+        agrees = np.isclose(expected, last, rtol=0.01, atol=0)[~np.isnan(last)]
+        if 2 * agrees.sum() > len(agrees):
+            return "mean" if is_mean else "sum"
+    return None
 
 
 def _from_long(table: Table, options: Options) -> Labelled:

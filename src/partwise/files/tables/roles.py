@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from partwise.errors import InputError
 from partwise.files.options import Options
 from partwise.files.source import note
-from partwise.files.tables.cells import Kind, kinds_of
+from partwise.files.tables.cells import Kind, kinds_of, loose_numbers
 from partwise.files.tables.table import Table, list_names, sample_size
 
 # Names under which a first column of distinct numbers identifies rows and measures nothing.
@@ -100,7 +99,7 @@ def _labels_rows(table: Table, cells: np.ndarray, kinds: np.ndarray) -> bool:
     if not table.names[0]:
         return True
     if _IDENTIFIER.fullmatch(table.names[0]):  # but a refractive index is a measurement
-        values = _loosely(numbers[None])
+        values = loose_numbers(numbers[None])
         return bool((values % 1 == 0).all() or _is_ordered(values)[0])
     counts = len(cells) >= 10 and cells[0] in ("0", "1")
     if counts and cells.tolist() == [str(int(cells[0]) + row) for row in range(len(cells))]:
@@ -123,8 +122,8 @@ def _has_numeric_header(table: Table, cells: np.ndarray, kinds: np.ndarray) -> b
     if not labelled and _is_corner(corner, kinds):
         # An empty corner may also be a gap, as on the diagonal of a matrix of distances.
         hollow = (kinds.diagonal() == Kind.EMPTY).all()
-        indexed = bool(corner) or (not hollow and _is_ordered(_loosely(cells[None, 1:, 0]))[0])
-        if (indexed and _is_ordered(_loosely(block[:1]))[0]) or _whole_over_fractions(block):
+        indexed = bool(corner) or (not hollow and _is_ordered(loose_numbers(cells[None, 1:, 0]))[0])
+        if (indexed and _is_ordered(loose_numbers(block[:1]))[0]) or _whole_over_fractions(block):
             return True
     if found := _is_axis(block):
         note(f"{table.place(0)} was taken for a header; --no-header makes it data")
@@ -133,7 +132,7 @@ def _has_numeric_header(table: Table, cells: np.ndarray, kinds: np.ndarray) -> b
 
 def _is_axis(block: np.ndarray) -> bool:
     """Whether the first row is in order, in a way that a row of data would hardly be by chance."""
-    values = _loosely(block)
+    values = loose_numbers(block)
     ordered, steps = _is_ordered(values), np.diff(values[0])
     if not ordered[0] or len(steps) < 2:
         return False
@@ -147,16 +146,9 @@ def _is_axis(block: np.ndarray) -> bool:
 def _whole_over_fractions(block: np.ndarray) -> bool:
     """Whether the first row alone is typed in whole numbers."""
     whole = np.vectorize(str.isdigit)(block).all(axis=1)
-    return bool(whole[0] and not whole[1:].any() and (_loosely(block[1:]) % 1 > 0).any())
+    return bool(whole[0] and not whole[1:].any() and (loose_numbers(block[1:]) % 1 > 0).any())
 
 
 def _is_ordered(values: np.ndarray) -> np.ndarray:
     steps = np.diff(values, axis=1)
     return np.abs(np.sign(steps).sum(axis=1)) == steps.shape[1]
-
-
-def _loosely(cells: np.ndarray) -> np.ndarray:
-    """Numbers that are good enough to show an order, and NaN for anything else."""
-    texts = pl.Series(cells.ravel().tolist()).str.replace(",", ".", literal=True)
-    numbers = texts.cast(pl.Float64, strict=False).to_numpy().reshape(cells.shape)
-    return np.where(np.isfinite(numbers), numbers, np.nan)

@@ -21,7 +21,7 @@ from partwise.scale.reading.arrays import Found
 
 _TEXT_GROWTH = 4  # a digit and its separator become a double
 _LEAST_BAND = 1 << 14  # rows
-_TEXT_COLUMN, _PARQUET_COLUMN = 4000, 4000  # the bytes that Polars holds for each
+_TEXT_COLUMN, _PARQUET_COLUMN = 2000, 4000  # the bytes that reading holds for each
 _FOOTER_GROWTH = 6  # of a Parquet file's account of each column in each row group, once parsed
 
 
