@@ -12,7 +12,7 @@ from partwise.data.dense import Dense
 from partwise.data.matrix import KULLBACK_LEIBLER, SQUARED_ERROR, Matrix, Products, row_sums
 from partwise.data.statistics import MOST_TASKS, gram
 from partwise.kernels.blas import serial_blas
-from partwise.kernels.packing import register_width, table
+from partwise.kernels.packing import register_width, round_up, table
 from partwise.kernels.sparse import GROUP, sparse_pass, sparse_product
 from partwise.kernels.threads import run, thread_limit
 from partwise.kernels.transposition import count_columns, sort_by_column
@@ -184,7 +184,10 @@ class Sparse(Matrix):
         Q_factor: NDArray,
         with_loss: bool,
     ) -> Products:
-        kernel = sparse_pass(*loss.formula, not self.is_complete)
+        lanes = register_width(self.dtype)
+        width = round_up(len(A), lanes)
+        is_narrow = width == round_up(len(P_factor), lanes) <= 2 * lanes
+        kernel = sparse_pass(*loss.formula, not self.is_complete, width * is_narrow)
         corrected = Q_factor[:0] if self.is_complete else Q_factor
         P, Q, value = self._run(kernel, loss.beta, A, B, P_factor, corrected, with_loss)
         if self.zeros is None:
@@ -224,7 +227,7 @@ class Sparse(Matrix):
         outs = [
             np.empty((len(factor), self.shape[0]), self.dtype) for factor in (P_factor, Q_factor)
         ]
-        weights = _entries(np.ones(GROUP, self.dtype)) if self.weights is None else self.weights
+        weights = _entries(np.empty(0, self.dtype)) if self.weights is None else self.weights
         losses = np.empty(len(self._bounds) - 1)
         work = len(self.values) * (_ENTRY_WORK + len(A) + len(P_factor) + len(Q_factor))
         run(
@@ -235,11 +238,7 @@ class Sparse(Matrix):
 
 
 def _entries(array: NDArray) -> NDArray:
-    """At least a group long, and read-only as a caller's may be, so that one kernel serves all."""
-    array = (
-        np.pad(array, (0, GROUP - len(array)))
-        if len(array) < GROUP
-        else np.ascontiguousarray(array).view()
-    )
+    """Read-only, as a caller's may be, so that one kernel serves all."""
+    array = np.ascontiguousarray(array).view()
     array.flags.writeable = False
     return array

@@ -25,6 +25,8 @@ from partwise.starts.named import Factors, named_start
 
 Side = TypeVar("Side")
 
+_CLEAR_OF_ROUNDING = 0.01  # of X's size: float32 gives a larger loss to five digits or more
+
 
 @dataclass(eq=False)
 class Problem:
@@ -77,9 +79,12 @@ class Problem:
         return Attempt((W, H), loss * unit, (loss + penalty) * unit, run)
 
     def concluded(self, A: NDArray, B: NDArray) -> tuple[Factors, float]:
-        """W and H, and their exact loss on the packed scale."""
-        (W, H), observed = self.finished(A, B), self.observed
-        loss = observed.divergence(np.divide(W.T, observed.scale, dtype=float), H)
+        """W and H, and their loss on the packed scale, to the precision of X's type."""
+        (W, H), observed, loss = self.finished(A, B), self.observed, 0.0
+        if observed.dtype == A.dtype == np.float32:
+            loss = self.matrix(np.float32).divergence(A, B)
+        if not loss > _CLEAR_OF_ROUNDING * observed.size:
+            loss = observed.divergence(np.divide(W.T, observed.scale, dtype=float), H)
         return (W, H), max(float(loss), 0.0)
 
     def finished(self, A: NDArray, B: NDArray) -> tuple[NDArray, NDArray]:

@@ -30,6 +30,8 @@ from partwise.kernels.vector import (
 CACHE_LINE = 64
 INDEX = cgutils.intp_t
 
+Place = Sequence[Value]  # an index for each axis
+
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     """An uninitialised array that starts on a cache line, so that no vector straddles two."""
@@ -78,42 +80,67 @@ class _Access:
         self.element = context.get_value_type(kind.dtype)
         self.alignment = kind.dtype.bitwidth // 8
 
-    def pointer(self, index: Sequence[Value], lanes: int, *, masked: bool = False) -> Value:
+    def pointer(self, index: Place, lanes: int, *, checked: bool = True) -> Value:
         builder = self.builder
-        if config.BOUNDSCHECK and not masked:
+        if config.BOUNDSCHECK and checked:
             last = [*index[:-1], builder.add(index[-1], INDEX(lanes - 1))]
             for position, size in zip([*index, *last], 2 * self.shape, strict=True):
                 cgutils.do_boundscheck(self.context, builder, position, size)
         item = cgutils.get_item_pointer(self.context, builder, self.kind, self.array, list(index))
         return builder.bitcast(item, ir.VectorType(self.element, lanes).as_pointer())
 
-    def inside(self, index: Sequence[Value], lanes: int) -> Value:
-        """The mask of the lanes that lie within the array."""
+    def item(self, index: Place) -> Value:
+        return self.builder.load(self.builder.bitcast(self.pointer(index, 1), self.array.data.type))
+
+    def load(self, index: Place, lanes: int) -> Value:
+        return self.builder.load(self.pointer(index, lanes), align=self.alignment)
+
+    def store(self, index: Place, vector: Value) -> None:
+        self.builder.store(vector, self.pointer(index, vector.type.count), align=self.alignment)
+
+    def load_parts(self, places: Sequence[Place], lanes: int) -> list[Value]:
+        builder, kind = self.builder, ir.VectorType(self.element, lanes)
+        results = [cgutils.alloca_once(builder, kind) for _ in places]
+        with self._whole_or_cut(places, lanes) as (whole, cut):
+            with whole:
+                for place, result in zip(places, results, strict=True):
+                    builder.store(self.load(place, lanes), result)
+            with cut:
+                for place, result in zip(places, results, strict=True):
+                    arguments = *self._masked(place, lanes), kind(None)
+                    builder.store(call(builder, "llvm.masked.load.{}.p0", kind, *arguments), result)
+        return [builder.load(result) for result in results]
+
+    def store_parts(self, places: Sequence[Place], vectors: Sequence[Value]) -> None:
+        lanes = vectors[0].type.count
+        with self._whole_or_cut(places, lanes) as (whole, cut):
+            with whole:
+                for place, vector in zip(places, vectors, strict=True):
+                    self.store(place, vector)
+            with cut:
+                for place, vector in zip(places, vectors, strict=True):
+                    arguments = vector, *self._masked(place, lanes)
+                    call(self.builder, "llvm.masked.store.{}.p0", ir.VoidType(), *arguments)
+
+    def _whole_or_cut(self, places: Sequence[Place], lanes: int) -> Any:
+        """Masks are kept for the edge, as masked loads can stop the processor's prefetching.
+
+        The places must be in rising order, so that the last is the nearest to the edge.
+        """
+        fits = self.builder.icmp_signed(">=", self._room(places[-1]), INDEX(lanes))
+        return self.builder.if_else(fits, likely=True)
+
+    def _masked(self, index: Place, lanes: int) -> tuple[Value, Value, Value]:
+        mask = lanes_below(self.builder, self._room(index), lanes)
+        return self.pointer(index, lanes, checked=False), I32(self.alignment), mask
+
+    def _room(self, index: Place) -> Value:
+        """How many entries, from this one on, lie within the array."""
         count = self.builder.sub(self.shape[-1], index[-1])
         for position, size in zip(index[:-1], self.shape, strict=False):
             within = self.builder.icmp_unsigned("<", position, size)
             count = self.builder.select(within, count, INDEX(0))
-        return lanes_below(self.builder, count, lanes)
-
-    def load(self, index: Sequence[Value], lanes: int, *, masked: bool = False) -> Value:
-        pointer = self.pointer(index, lanes, masked=masked)
-        if not masked:
-            return self.builder.load(pointer, align=self.alignment)
-        vector = ir.VectorType(self.element, lanes)
-        arguments = pointer, I32(self.alignment), self.inside(index, lanes), vector(None)
-        return call(self.builder, "llvm.masked.load.{}.p0", vector, *arguments)
-
-    def item(self, index: Sequence[Value]) -> Value:
-        return self.builder.load(self.builder.bitcast(self.pointer(index, 1), self.array.data.type))
-
-    def store(self, index: Sequence[Value], vector: Value, *, masked: bool = False) -> None:
-        vector, lanes = convert(self.builder, vector, self.element), vector.type.count
-        pointer = self.pointer(index, lanes, masked=masked)
-        if masked:
-            arguments = vector, pointer, I32(self.alignment), self.inside(index, lanes)
-            call(self.builder, "llvm.masked.store.{}.p0", ir.VoidType(), *arguments)
-        else:
-            self.builder.store(vector, pointer, align=self.alignment)
+        return count
 
 
 def _loader(*, masked: bool) -> Any:
@@ -123,8 +150,13 @@ def _loader(*, masked: bool) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Value]) -> Value:
             access = _Access(context, builder, array, arguments[0])
             axes = _integers(context, builder, arguments[1], index)
-            places = zip(*(a if isinstance(a, list) else [a] * rows for a in axes), strict=True)
-            parts = [access.load(place, lanes.literal_value, masked=masked) for place in places]
+            places = list(
+                zip(*(a if isinstance(a, list) else [a] * rows for a in axes), strict=True)
+            )
+            if masked:
+                parts = [access.load_parts([place], lanes.literal_value)[0] for place in places]
+            else:
+                parts = [access.load(place, lanes.literal_value) for place in places]
             while len(parts) > 1:
                 pairs, both = zip(parts[::2], parts[1::2], strict=True), 2 * parts[0].type.count
                 parts = [shuffle(builder, a, b, range(both)) for a, b in pairs]
@@ -138,11 +170,15 @@ def _loader(*, masked: bool) -> Any:
 def _storer(*, masked: bool = False, adds: bool = False) -> Any:
     def store(typing: Any, array: Any, index: Any, vector: Vector) -> Lowering:
         def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Value]) -> None:
-            access, value = _Access(context, builder, array, arguments[0]), arguments[2]
+            access = _Access(context, builder, array, arguments[0])
+            value = convert(builder, arguments[2], access.element)
             place = _integers(context, builder, arguments[1], index)
             if adds:
                 value = builder.fadd(access.load(place, vector.lanes), value)
-            access.store(place, value, masked=masked)
+            if masked:
+                access.store_parts([place], [value])
+            else:
+                access.store(place, value)
 
         return types.void(array, index, vector), emit
 
@@ -172,7 +208,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Lowering:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Value]) -> None:
         place = _integers(context, builder, arguments[1], index)
-        pointer = _Access(context, builder, array, arguments[0]).pointer(place, 1, masked=True)
+        pointer = _Access(context, builder, array, arguments[0]).pointer(place, 1, checked=False)
         pointer = builder.bitcast(pointer, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -228,13 +264,12 @@ def transpose_square(typing: Any, source: Any, at: Any, target: Any, to: Any, sc
         reader = _Access(context, builder, source, arguments[0])
         writer = _Access(context, builder, target, arguments[2])
         factor = splat(builder, context.cast(builder, arguments[4], scale, wider), side)
-        rows = [reader.load(place, side, masked=True) for place in places(arguments[1], at)]
+        rows = reader.load_parts(places(arguments[1], at), side)
         rows = [builder.fmul(convert(builder, row, factor.type.element), factor) for row in rows]
         rows = [convert(builder, row, writer.element) for row in rows]
         for _ in range(side.bit_length() - 1):
             pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
             rows = [shuffle(builder, a, b, half) for a, b in pairs for half in (low, high)]
-        for place, row in zip(places(arguments[3], to), rows, strict=True):
-            writer.store(place, row, masked=True)
+        writer.store_parts(places(arguments[3], to), rows)
 
     return types.void(source, at, target, to, scale), emit

@@ -226,16 +226,16 @@ def total(typing: Any, vector: Vector) -> Lowering:
 
 
 @builtin
-def mix(typing: Any, amounts: Vector, segments: Vector) -> Lowering:
-    """The sum of a vector's equal segments, each times one lane of `amounts`."""
-    length = segments.lanes // amounts.lanes
+def mix(typing: Any, amounts: Any, segments: Vector) -> Lowering:
+    """The sum of a vector's equal segments, each times one of a tuple of `amounts`."""
+    length = segments.lanes // len(amounts)
     times, plus = _arithmetic("fmul"), _arithmetic("fadd")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Value]) -> Value:
         result = None
-        for lane in range(amounts.lanes):
-            segment = pick(builder, arguments[1], range(lane * length, (lane + 1) * length))
-            term = times(builder, pick(builder, arguments[0], [lane] * length), segment)
+        for i, amount in enumerate(cgutils.unpack_tuple(builder, arguments[0])):
+            segment = pick(builder, arguments[1], range(i * length, (i + 1) * length))
+            term = times(builder, splat(builder, amount, length), segment)
             result = term if result is None else plus(builder, result, term)
         return result
 
