@@ -12,7 +12,7 @@ import scipy.sparse as sp
 import zarr
 
 from partwise import InputError, factorize, read
-from partwise.scale import Blocks, parse_size, read_blocks, too_large
+from partwise.scale import Blocks, memory, parse_size, read_blocks, too_large
 from partwise.scale.blocks import stacked
 
 X = np.random.default_rng(0).poisson(0.7, (3000, 24)) * np.random.default_rng(1).random((3000, 24))
@@ -174,6 +174,25 @@ def test_a_file_too_large_goes_by_blocks_unasked(tmp_path, monkeypatch):
     monkeypatch.setattr("partwise.files.read", None)
     assert too_large(path)
     assert factorize(path, 2).W.shape == (6000, 2)
+
+
+def test_the_limit_of_a_batch_job_counts(tmp_path, monkeypatch):
+    (tmp_path / "slurm/job/step").mkdir(parents=True)
+    (tmp_path / "slurm/job/step/memory.max").write_text("max\n")
+    (tmp_path / "slurm/job/memory.max").write_text("1000\n")
+    (tmp_path / "membership").write_text("0::/slurm/job/step\n")
+    assert memory.free_memory() > 0
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    assert memory.free_memory() == 0
+
+
+def test_chunks_too_large_for_the_limit_are_refused(tmp_path):
+    zarr.create_array(
+        path := tmp_path / "x.zarr", shape=(2000, 500), chunks=(2000, 500), dtype="f8"
+    )
+    with pytest.raises(InputError, match=r"chunks of .* at least 33MB"):
+        read_blocks(path, memory="20MB")
 
 
 def test_map_and_sample_keep_rows_and_labels_together():

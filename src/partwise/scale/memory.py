@@ -1,6 +1,7 @@
 """Memory limits: how they are written, and what this process has to spare."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +15,8 @@ LEAST = 1_000_000  # bytes
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _LARGEST_BLOCK = 32 << 20  # a larger one is no faster, and leaves the processor's cache
 _MOST_HELD = 0.5  # of a limit
-_GROUP = Path("/sys/fs/cgroup")
+_GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # in versions 2 and 1
 
 
 def parse_size(size: Size) -> int:
@@ -52,12 +54,22 @@ def block_bytes(limit: int) -> int:
 
 
 def free_memory() -> int:
-    """The bytes that the machine, the container and `ulimit -v` all leave to this process."""
+    """The bytes that the machine, a container, a batch job and `ulimit -v` all leave to this process."""
     room, process = [psutil.virtual_memory().available], psutil.Process()
     used = process.memory_info()
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+    for path in _group_limits():
         with suppress(OSError, ValueError):
-            room.append(int((_GROUP / name).read_text()) - used.rss)
+            room.append(int(path.read_text()) - used.rss)
     if hasattr(psutil, "RLIMIT_AS") and (most := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(most - used.vms)
     return max(min(room), 0)
+
+
+def _group_limits() -> Iterator[Path]:
+    """Of this process's control group and those above it: Slurm and systemd set one of them."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller in _LIMIT_FILES:
+            group = Path(name.lstrip("/"))
+            for folder in (group, *group.parents):
+                yield _GROUPS / controller / folder / _LIMIT_FILES[controller]

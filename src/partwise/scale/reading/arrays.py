@@ -23,9 +23,11 @@ from partwise.files.formats import first_bytes
 from partwise.files.options import Options
 from partwise.files.source import open_bytes, reading
 from partwise.scale.blocks import ENTRY_BYTES, Blocks, lines_within, runs_within
-from partwise.scale.memory import block_bytes
+from partwise.scale.memory import block_bytes, spare
 
 Found = tuple[Blocks, bool] | None
+
+_SMALL_CHUNK = 1 << 20  # bytes
 
 
 def npy_blocks(path: Path, options: Options, limit: int) -> Found:
@@ -63,9 +65,11 @@ def group_blocks(path: Path, options: Options, limit: int) -> Found:
         if len(entry.shape) != 2 or 0 in entry.shape:
             return None
         if hasattr(node, "dtype"):
+            _require_room(path, [node], limit)
             parts, is_turned = _dense_parts(path, node, limit)
         else:
             arrays, is_turned = _sparse_arrays(node)
+            _require_room(path, arrays, limit)
             shape = entry.shape[::-1] if is_turned else entry.shape
             parts = _sparse_parts(path, arrays, shape, limit, "column" if is_turned else "row")
         if not hasattr(node, "dtype") and "barcodes" in node:
@@ -101,6 +105,14 @@ def _few_chunks_at_once(path: Path) -> AbstractContextManager:
     return import_module("zarr").config.set({"async.concurrency": 2})
 
 
+def _require_room(path: Path, arrays: list[Any], limit: int) -> None:
+    """A chunk of Zarr, or a compressed one of HDF5, is decoded whole, beside its stored bytes."""
+    for array in arrays:
+        if array.chunks and (path.is_dir() or array.compression):
+            size = math.prod(array.chunks) * array.dtype.itemsize
+            spare(limit, 2 * size * (size > _SMALL_CHUNK), f"the chunks of {path}")
+
+
 def _dense_parts(path: Path, node: Any, limit: int) -> tuple[Iterator[Any], bool]:
     """Bands of whole chunks, across the axis that makes them smaller."""
     chunks = node.chunks or (1, node.shape[1])
@@ -123,7 +135,7 @@ def _sparse_arrays(node: Any) -> tuple[list[Any], bool]:
     if "MATLAB_sparse" in node.attrs:
         return [node[name] for name in ("data", "ir", "jc")], True
     layout = node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "csr"))
-    return [node[name] for name in ("data", "indices", "indptr")], layout.startswith("csc")
+    return [node[name] for name in ("data", "indices", "indptr")], "csc" in str(layout)
 
 
 def _sparse_parts(
