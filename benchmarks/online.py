@@ -56,7 +56,7 @@ def to_the_same_loss(X, beta):
 
 
 def one_pass(X, beta, size, best):
-    def learn(library):
+    def learn(library, batches):
         model = library.MiniBatchNMF(RANK, beta_loss=beta, random_state=0)
         for batch in batches:
             model.partial_fit(batch)
@@ -66,7 +66,8 @@ def one_pass(X, beta, size, best):
         return (partwise.factorize(X, RANK, loss=beta, H=H, hold_H=True).loss / best) ** 0.5 - 1
 
     batches = [X[start : start + size] for start in range(0, X.shape[0], size)]
-    runs = [timed(learn, library) for library in LIBRARIES]
+    learn(partwise, batches[: 5000 // size])  # loads the kernels
+    runs = [timed(learn, library, batches) for library in LIBRARIES]
     cells = [f"{seconds:.2f} s, {excess(H):+.1%}" for H, seconds in runs]
     return f"{' | '.join(cells)} | {runs[0][1] / runs[1][1]:.1f}x"
 

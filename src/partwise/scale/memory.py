@@ -54,7 +54,7 @@ def block_bytes(limit: int) -> int:
 
 
 def free_memory() -> int:
-    """The bytes that the machine, a container, a batch job and `ulimit -v` all leave to this process."""
+    """The bytes that the machine, a container, a batch job and `ulimit -v` leave to us."""
     room, process = [psutil.virtual_memory().available], psutil.Process()
     used = process.memory_info()
     for path in _group_limits():
