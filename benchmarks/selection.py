@@ -1,9 +1,11 @@
 """Thirty converged restarts on data of the size of Golub's, and the cost of the other diagnostics.
 
 scikit-learn runs a few restarts to our mean loss, and its time is scaled to thirty. A loss ratio
-below 0.9999 means that it gave up after 2,000 iterations.
+below 0.9999 means that it gave up after 2,000 iterations. --coverage measures the bootstrap's
+intervals instead.
 """
 
+import sys
 import time
 import tracemalloc
 import warnings
@@ -14,7 +16,7 @@ from scipy.special import kl_div
 from sklearn.decomposition import non_negative_factorization
 
 import partwise
-from partwise.selection import bootstrap, consensus
+from partwise.selection import bootstrap, consensus, match_components
 
 RESTARTS, PEER_RESTARTS = 30, 3
 PEERS = {"frobenius": {}, "kl": {"beta_loss": "kullback-leibler", "solver": "mu"}}
@@ -90,7 +92,26 @@ def diagnostics():
     print(f"| Consensus of 10 restarts, 100,000 x 20 | {seconds:.2f} s | {peak} |")
 
 
+def covered(size, shape, loss, level, seed):
+    """`level` is the mean count under KL, and otherwise the noise over the mean."""
+    rng = np.random.default_rng(seed)
+    H = rng.gamma(0.7, size=(3, size[1])) * (rng.random((3, size[1])) < 0.8)
+    Y = rng.gamma(shape, size=(size[0], 3)) @ H
+    X = rng.poisson(level * Y / Y.mean()) if loss == "kl" else rng.normal(Y, level * Y.mean())
+    found = bootstrap(X, partwise.factorize(X, 3, loss=loss, allow_negative=True))
+    truth = (H / np.linalg.norm(H, axis=1, keepdims=True))[match_components(found.H, H)[0]]
+    return ((found.lower <= truth) & (truth <= found.upper))[truth > 0.02].mean()
+
+
+def coverage():
+    print("| Size | Gamma shape of W | Noise | Covered |\n|---|--:|---|--:|")
+    for size, shape in ((150, 20), 0.4), ((300, 20), 1), ((2000, 20), 0.4), ((30, 200), 0.4):
+        for noise, *kind in ("Gaussian, 10%", "frobenius", 0.1), ("Poisson, mean 10", "kl", 10):
+            share = np.mean([covered(size, shape, *kind, seed) for seed in range(100, 108)])
+            print(f"| {size[0]:,} x {size[1]} | {shape} | {noise} | {share:.0%} |", flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    restarts()
-    diagnostics()
+    for table in [coverage] if "--coverage" in sys.argv else [restarts, diagnostics]:
+        table()

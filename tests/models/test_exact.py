@@ -181,7 +181,7 @@ def test_zeros_need_no_components():
 @pytest.mark.parametrize(
     ("X", "options", "message"),
     [
-        ([[1, np.nan]], {}, "a gap at row 0.*column 1"),
+        ([[1, np.nan]], {}, "a gap: nan at row 0.*column 1"),
         ([[1, 2], [-0.001, 1]], {}, "-0.001 at row 1"),
         (sparse.eye_array(10**5), {}, "up to 4,000,000 entries"),
         (SQUARE, {"rank": 0}, "rank must"),

@@ -171,6 +171,14 @@ def test_a_graph_of_neighbours_is_built_from_the_data():
     assert linked.std(axis=1).mean() < plain.std(axis=1).mean() / 2
 
 
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_neighbours_depend_neither_on_units_nor_on_empty_rows(store):
+    X = np.vstack([np.random.default_rng(0).random((30, 40)) ** 12, np.zeros((3, 40))])
+    one, tiny = (factorize(store(X * unit), 3, penalty_W=Graph(1)) for unit in (1, 1e-20))
+    np.testing.assert_allclose(tiny.H, one.H, atol=1e-3)
+    assert not one.W[30:].any()
+
+
 @pytest.mark.parametrize("penalty", [L1(0.1), SumToOne(), ElasticNet(0.5, 0.5)])
 def test_a_stored_model_gives_a_row_its_fitted_weights_in_any_company(penalty, tmp_path):
     fit = factorize(NOISY, 3, penalty_W=penalty, tol=1e-7)

@@ -60,6 +60,11 @@ def test_consensus_measures_agree_with_the_full_matrix():
     assert found.best.loss == found.losses.min()
 
 
+def test_penalised_restarts_are_compared_with_their_penalties():
+    found = consensus(np.random.default_rng(0).random((20, 15)), 5, restarts=4, penalty_H=L1(0.1))
+    assert found.best.loss < found.losses.min() == pytest.approx(found.best.history[-1])
+
+
 @pytest.mark.parametrize("rank", [1, 3])
 def test_identical_runs_are_perfectly_stable(rank):
     X = clustered(30)[0]

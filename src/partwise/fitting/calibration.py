@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from partwise.data import Matrix, Observations, as_labelled
 from partwise.data.checks import checked
 from partwise.data.matrix import SQUARED_ERROR
-from partwise.data.weights import in_order, with_values
+from partwise.data.weights import in_order
 from partwise.penalties import kinds, links
 from partwise.penalties.kinds import Penalty, Yardstick
 from partwise.penalties.support import sums_across_components
@@ -87,8 +87,7 @@ def terms_of(
                 bends = links.differences(shape or (length,), order)
                 roughness.append(strength * quadratic * bends)
             case kinds.Graph(strength):
-                lines = observed.values if factor == "W" else observed.values.T
-                spreads = links.laplacian(_affinity(penalty, lines), length)
+                spreads = links.laplacian(_affinity(penalty, factor, observed), length)
                 roughness.append(strength * quadratic * spreads)
             case kinds.Sparseness(level):
                 found["norm_ratio"] = float(np.sqrt(length) - level * (np.sqrt(length) - 1))
@@ -125,12 +124,10 @@ def _curvature(observed: Observations, yardstick: Yardstick) -> float:
     return curvature * yardstick.weight / observed.weight_scale
 
 
-def _affinity(graph: kinds.Graph, rows: Any) -> Any:
+def _affinity(graph: kinds.Graph, factor: str, observed: Observations) -> Any:
     if graph.affinity is not None:
         return graph.affinity
-    if sp.issparse(rows):
-        rows = sp.csr_array(rows)
-        return links.nearest_neighbours(
-            with_values(rows, np.nan_to_num(rows.data)), graph.neighbours
-        )
-    return links.nearest_neighbours(np.nan_to_num(rows), graph.neighbours)
+    X = observed.values / observed.scale  # scikit-learn takes very short rows for zeros
+    np.nan_to_num(X.data if observed.is_sparse else X, copy=False)
+    rows = X if factor == "W" else X.T
+    return links.nearest_neighbours(rows.tocsr() if observed.is_sparse else rows, graph.neighbours)

@@ -37,10 +37,15 @@ def laplacian(affinity: Any, size: int) -> sp.csr_array:
 
 
 def nearest_neighbours(rows: Any, count: int) -> sp.csr_array:
-    """Links from each row to the `count` others that point most nearly the same way."""
+    """Links from each row to the `count` others that point most nearly the same way.
+
+    Rows of zeros get none: at length 1 they would be nearer than any row 60 degrees away.
+    """
     from sklearn.neighbors import kneighbors_graph
     from sklearn.preprocessing import normalize
 
-    if count >= rows.shape[0]:
-        raise InputError(f"{rows.shape[0]} nodes cannot each have {count} neighbours in a Graph")
-    return sp.csr_array(kneighbors_graph(normalize(rows), count))
+    used = np.flatnonzero(abs(rows).sum(axis=1))
+    if count >= len(used):
+        raise InputError(f"{len(used)} nodes cannot each have {count} neighbours in a Graph")
+    links = kneighbors_graph(normalize(rows[used]), count).tocoo()
+    return sp.csr_array((links.data, (used[links.row], used[links.col])), (rows.shape[0],) * 2)

@@ -139,8 +139,7 @@ class _WholeRows:
         for fold in range(folds):
             is_hidden = columns % folds == fold
             shown, hidden = np.flatnonzero(~is_hidden), np.flatnonzero(is_hidden)
-            placed = held.take(shown, axis=1).fit(fit.rank, H=fit.H[:, shown], hold_H=True)
-            W, H = _predictors(placed.W, fit, held)
+            W, H = _predictors(held.take(shown, axis=1).placed(fit.H[:, shown]), fit, held)
             scores.append(held.take(hidden, axis=1).misfit(W, H[:, hidden]))
         return tuple(np.sum(scores, axis=0))
 

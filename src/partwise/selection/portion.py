@@ -10,6 +10,7 @@ from scipy import sparse
 
 from partwise.data import observe
 from partwise.fitting import Factorization, factorize
+from partwise.fitting.transform import project
 
 DATA_OPTIONS = ("loss", "weights", "unstored", "allow_negative")
 
@@ -63,6 +64,11 @@ class Portion:
     def fit(self, rank: int, **options: Any) -> Factorization:
         settings = {**self.meaning, **self.options, **options}
         return quiet_fit(self.values, rank, weights=self.weights, **settings)
+
+    def placed(self, H: NDArray) -> NDArray:
+        """The best W with H held, as closely as a fit would find it."""
+        quiet: dict[str, Any] = {"progress": False, "warn": False}
+        return project(self.values, H, weights=self.weights, tol=1e-4, **self.meaning, **quiet)
 
     def misfit(self, W: NDArray, H: NDArray) -> tuple[float, int]:
         """The loss of W @ H, and the number of entries that it is summed over."""

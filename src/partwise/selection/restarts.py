@@ -26,7 +26,7 @@ MOST_LINKED = 1500
 class Consensus:
     """What several fits from random starts agree on. Components are in the order of `best`.
 
-    `best` is the fit with the lowest of `losses` (restarts,).
+    `best` is the fit with the lowest of `losses` (restarts,), which include any penalties.
     `components` (rank, features) are the medians of the better half of the restarts, at unit norm.
     `component_stability` (rank,) is each one's silhouette among all the restarts' components.
     `labels` (restarts, samples) is the component that accounts for most of a sample in a restart.
@@ -142,4 +142,5 @@ def consensus(
 def _summarise(fit: partial[Factorization], seed: int) -> tuple[float, NDArray, NDArray]:
     result = fit(seed=seed)
     amounts = result.W * result.H.sum(axis=1)
-    return result.loss, result.H, amounts.argmax(axis=1).astype(np.min_scalar_type(len(result.H)))
+    labels = amounts.argmax(axis=1).astype(np.min_scalar_type(len(result.H)))
+    return float(result.restart_losses.min()), result.H, labels

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable
 from operator import call
 from typing import Any, Protocol, TypeVar
 
-from tqdm import tqdm
-
 Result = TypeVar("Result")
 
 
@@ -35,4 +33,6 @@ def run_all(
 
 def _with_progress(items: list[Any]) -> Iterable[Any]:
     """A bar, on a terminal and once the work has proved long."""
+    from tqdm import tqdm
+
     return tqdm(items, unit="fit", delay=1, leave=False, disable=None)

@@ -1,8 +1,5 @@
 """The corners of a cloud of mixtures, given as (samples, rank) coordinates in its own subspace."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,24 +32,22 @@ def tightest_cone(points: NDArray, corners: NDArray, noise: float) -> NDArray:
     from scipy.optimize import minimize
 
     with serial_blas():  # NumPy's and SciPy's threads would take the cores from each other
-        return _tightened(points, corners, noise, partial(minimize, method="L-BFGS-B", jac=True))
-
-
-def _tightened(points: NDArray, corners: NDArray, noise: float, minimize: Callable) -> NDArray:
-    whitener = np.linalg.inv(np.linalg.cholesky(points.T @ points / len(points)))
-    cloud = whitener @ points.T
-    centre = cloud.mean(axis=1)
-    faces, stiffness = np.linalg.pinv(whitener @ corners.T), np.full(len(corners), 100.0)
-    for _ in range(MOST_ROUNDS):
-        faces /= (faces @ centre)[:, None]
-        found = minimize(_cost, faces.ravel(), (cloud, centre, stiffness), options={"gtol": 1e-4})
-        faces = found.x.reshape(faces.shape)
-        deviations = noise * np.linalg.norm(faces @ whitener, axis=1, keepdims=True)
-        excess = _excess_depths(faces @ cloud / deviations)
-        tuned = np.clip(stiffness * excess.clip(0.25, 10), 1, 1e9)
-        if np.allclose(tuned, stiffness, rtol=0.1):
-            break
-        stiffness = tuned
+        whitener = np.linalg.inv(np.linalg.cholesky(points.T @ points / len(points)))
+        cloud = whitener @ points.T
+        centre = cloud.mean(axis=1)
+        faces, stiffness = np.linalg.pinv(whitener @ corners.T), np.full(len(corners), 100.0)
+        excess, boldness = np.ones((2, len(corners)))
+        for _ in range(MOST_ROUNDS):
+            start, given = (faces / (faces @ centre)[:, None]).ravel(), (cloud, centre, stiffness)
+            found = minimize(_cost, start, given, "L-BFGS-B", jac=True, options={"gtol": 1e-4})
+            faces = found.x.reshape(faces.shape)
+            deviations = noise * np.linalg.norm(faces @ whitener, axis=1, keepdims=True)
+            before, excess = excess, _excess_depths(faces @ cloud / deviations)
+            boldness[(before - 1) * (excess - 1) < 0] /= 2  # or a few points make it swing for ever
+            tuned = np.clip(stiffness * excess.clip(0.25, 10) ** boldness, 1, 1e9)
+            if np.allclose(tuned, stiffness, rtol=0.1):
+                break
+            stiffness = tuned
     return np.linalg.pinv(faces @ whitener).T
 
 

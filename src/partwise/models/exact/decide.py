@@ -1,7 +1,7 @@
 """Exact factorization, X = W @ H, with a verdict that claims only what has been proved."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from partwise.data import Labelled, as_labelled
+from partwise.data.checks import checked
 from partwise.errors import InputError
 from partwise.fitting.settings import generator, require_count
 from partwise.models.exact.cases import symmetric_root
@@ -114,14 +115,7 @@ def _checked(data: Labelled, rounding: float) -> NDArray:
         size = np.abs(X[block])
         scales = np.outer(*balance(size, rounds=3))  # more would magnify the rounding errors
         X[block] = np.where(size > rounding * scales, X[block], 0)
-    if (bad := ~np.isfinite(X) | (X < 0)).any():
-        i, j = np.argwhere(bad)[0]
-        row = repr(data.row_labels[i]) if data.row_labels else f"{i} (counted from 0)"
-        column = repr(data.column_labels[j]) if data.column_labels else f"{j} (counted from 0)"
-        raise InputError(
-            f"X has {'a gap' if np.isnan(X[i, j]) else X[i, j]} at row {row}, column {column}. "
-            "An exact factorization needs every entry, finite and non-negative."
-        )
+    checked(replace(data, values=X), "X", negatives="its factors are non-negative", gaps=False)
     return X
 
 

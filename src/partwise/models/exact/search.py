@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.kernels.relaxation import LANES, relax
+from partwise.kernels.threads import run
 from partwise.models.exact.newton import polish, rotate
 from partwise.models.exact.scaling import Factors, balance
 from partwise.starts.spa import successive_projection
@@ -38,8 +40,6 @@ def annealed(X: NDArray, rank: int, effort: float, rng: np.random.Generator) -> 
     Small entries weigh more. They are what separates an exact factorization from the many near
     misses, and plain squared error hardly sees them.
     """
-    from partwise.kernels.relaxation import LANES
-
     if sum(X.shape) * rank > MOST_UNKNOWNS:
         return
     rows, columns = balance(X)
@@ -68,9 +68,6 @@ def _redrawn(
     X: NDArray, weights: NDArray, A: NDArray, B: NDArray, rng: np.random.Generator
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Copies of the chains with one component replaced and all refitted, and their errors."""
-    from partwise.kernels.relaxation import relax
-    from partwise.kernels.threads import run
-
     teams, rank, m, lanes = B.shape
     A, B, errors = A.copy(), B.copy(), np.empty((teams, lanes), np.float32)
     team, lane = np.indices(errors.shape)
