@@ -17,6 +17,7 @@ from partwise.applications.separate.methods.pitches import follow, learn_pitches
 
 Stage = Callable[[NDArray, Settings], Split]
 
+_ROUGH_STARTS = 2  # enough to clear the way for learning what lies beneath
 _CLEAR_CONTRAST = 0.25
 _MOST_CONTESTED = 0.1  # the chance that two draws from an entry's masks name different sources
 _LEAST_OVERLAP = 0.35
@@ -43,7 +44,7 @@ class Blind:
             if len(self.stages) == counts[-1] - 1:
                 self.descriptions.append("everything else")
                 return
-            highlights = self._under(stage(highlights, settings).masks[-1], highlights)
+            highlights = self._under(stage(highlights, settings, _ROUGH_STARTS).masks[-1], highlights)
         peeled = len(self.stages)
         self._group_pitches(highlights, [count - peeled for count in counts if count > peeled])
 

@@ -77,11 +77,11 @@ def percussiveness(spectrogram: NDArray, analysis: Analysis) -> float:
     return float(bursts.sum() / (levels.sum() + TINY) * np.clip(abruptness / _ABRUPT, 0.5, 1))
 
 
-def split_drums(spectrogram: NDArray, settings: Settings) -> Split:
-    """Masks for the drums and for the rest, from the summed models of several starts."""
+def split_drums(spectrogram: NDArray, settings: Settings, count: int = _STARTS) -> Split:
+    """Masks for the drums and for the rest, from the summed models of `count` starts."""
     analysis, matrix = settings.analysis, settings.pack(spectrogram)
     random = np.random.default_rng(settings.seed)
-    starts = [random_parts(sum(_COUNTS), matrix.shape, random) for _ in range(_STARTS)]
+    starts = [random_parts(sum(_COUNTS), matrix.shape, random) for _ in range(count)]
     if not _has_bass(spectrogram, analysis):  # then whatever is low should start as a drum
         for start in starts:
             start.spectra[:_KICKS] *= np.where(analysis.frequencies < _TONAL_DRUM_HERTZ, 8, 0.05)

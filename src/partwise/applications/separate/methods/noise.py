@@ -36,12 +36,12 @@ def noisiness(spectrogram: NDArray, analysis: Analysis) -> float:
     return float(np.minimum(steady, levels).sum() / (levels.sum() + TINY))
 
 
-def split_noise(spectrogram: NDArray, settings: Settings) -> Split:
-    """Masks for the noise and for the rest."""
+def split_noise(spectrogram: NDArray, settings: Settings, count: int = _STARTS) -> Split:
+    """Masks for the noise and for the rest, from the summed models of `count` starts."""
     matrix, random = settings.pack(spectrogram), np.random.default_rng(settings.seed)
     typical = np.median(levelled(spectrogram), axis=0) + TINY
     sparsity, shape = np.repeat([0, _OTHER_SPARSITY], _COUNTS), partial(_shape, settings.analysis)
-    starts = [random_parts(sum(_COUNTS), matrix.shape, random) for _ in range(_STARTS)]
+    starts = [random_parts(sum(_COUNTS), matrix.shape, random) for _ in range(count)]
     for parts in starts:
         parts.spectra[_NOISE] *= typical
         parts.activations[_OTHER] /= 10 * _COUNTS[1]
