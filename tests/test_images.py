@@ -32,6 +32,7 @@ def folder(tmp_path):
 def test_planted_parts_are_found():
     found = images(striped(), 4)
     assert found.parts.shape == STRIPES.shape
+    assert repr(found) == "<ImageParts of 40 pictures at rank 4>"
     assert match_components(STRIPES.reshape(4, -1), found.fit.H)[1].min() > 0.999
     assert found.errors["NMF"] < 0.01
 

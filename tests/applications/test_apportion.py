@@ -47,6 +47,7 @@ def test_planted_sources_and_the_stated_values_of_q():
     assert found.q_expected == 120 * 8 - 3 * (120 + 8)
     assert 0.8 < found.q_true / found.q_expected < 1.3
     assert found.starts.agrees.sum() > 1
+    assert repr(found).startswith("<Apportionment of 120 samples at rank 3: Q(true) ")
 
 
 def test_the_robust_fit_resists_outliers():

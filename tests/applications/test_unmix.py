@@ -58,6 +58,7 @@ def test_pure_pixels_are_found_despite_shading():
     assert matched(found)[1] < 1
     assert rmse(found, amounts) < 0.02
     assert found.notes == []
+    assert repr(found) == "<Unmixing of 900 spectra at rank 3: pure>"
 
 
 def varying(count, **options):

@@ -25,7 +25,7 @@ _SURVEY_STARTS = 6
 Pull = tuple[int, str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Apportionment:
     """concentrations ≈ `contributions` (samples, rank) @ `profiles` (rank, species).
 
@@ -44,6 +44,10 @@ class Apportionment:
     survey: RankSurvey | None = None
     q_by_rank: dict[int, float] | None = None  # Q(true) / Q(expected) at the surveyed ranks
     rotated: "Apportionment | None" = None
+
+    def __repr__(self) -> str:
+        size = f"{len(self.contributions):,} samples at rank {self.rank}"
+        return f"<Apportionment of {size}: Q(true) {self.q_true:,.1f}>"
 
     @property
     def rank(self) -> int:

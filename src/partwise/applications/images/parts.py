@@ -20,7 +20,7 @@ from partwise.penalties import Sparseness
 from partwise.selection import Rank, RankSurvey, resolve_rank
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ImageParts:
     """Pictures as sums of parts. `bases` holds "NMF" and, if compared, "PCA" and "k-means"."""
 
@@ -28,6 +28,9 @@ class ImageParts:
     fit: Factorization
     bases: dict[str, Basis]
     survey: RankSurvey | None = None
+
+    def __repr__(self) -> str:
+        return f"<ImageParts of {len(self.fit.W):,} pictures at rank {len(self.fit.H)}>"
 
     @property
     def parts(self) -> NDArray:

@@ -27,7 +27,7 @@ class Match(NamedTuple):
     angle: float  # in degrees
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Unmixing:
     """mixtures ≈ abundances @ spectra, less any baseline. NaN marks what had no data.
 
@@ -53,6 +53,10 @@ class Unmixing:
     matches: list[Match]  # the closest library spectra to each component, best first
     matched_spectra: NDArray | None  # (rank, bands): the best of them
     survey: RankSurvey | None
+
+    def __repr__(self) -> str:
+        samples, rank = self.abundances.shape
+        return f"<Unmixing of {samples:,} spectra at rank {rank}: {self.case}>"
 
     @property
     def wavelengths(self) -> NDArray | None:

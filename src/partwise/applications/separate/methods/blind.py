@@ -44,7 +44,8 @@ class Blind:
             if len(self.stages) == counts[-1] - 1:
                 self.descriptions.append("everything else")
                 return
-            highlights = self._under(stage(highlights, settings, _ROUGH_STARTS).masks[-1], highlights)
+            rest = stage(highlights, settings, _ROUGH_STARTS).masks[-1]
+            highlights = self._under(rest, highlights)
         peeled = len(self.stages)
         self._group_pitches(highlights, [count - peeled for count in counts if count > peeled])
 
