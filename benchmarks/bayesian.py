@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.special import digamma, gammaln, log_ndtr, ndtri_exp
+from scipy.special import digamma, gammaincinv, gammaln, log_ndtr, ndtri_exp
 
 import partwise
 from partwise.selection import match_components
@@ -92,7 +92,7 @@ def poisson_sweep(X, A, B, rng):
 
 
 def gaussian_sweep(X, A, B, rng):
-    """As ours does, it draws each factor three times for one pass over X."""
+    """As ours does, it draws each factor three times for one pass over X, under Gamma priors."""
     mask, values = np.isfinite(X) * 1.0, np.nan_to_num(X)
     for own, other, seen, data in ((A, B, mask.T, values.T), (B, A, mask, values)):
         rank = len(own)
@@ -101,7 +101,8 @@ def gaussian_sweep(X, A, B, rng):
         for a in 3 * [*range(rank)]:
             spread = grams[a, a] ** -0.5
             z = (cross[a] - np.einsum("bi,bi->i", grams[a], own) - 1) * spread + own[a] / spread
-            own[a] = spread * (z - ndtri_exp(log_ndtr(z) - rng.exponential(size=len(z))))
+            new = spread * (z - ndtri_exp(log_ndtr(z) - rng.exponential(size=len(z))))
+            np.copyto(own[a], new, where=rng.random(len(z)) < (new / own[a]) ** -0.5)
 
 
 def timed(function, *arguments, **options):
@@ -138,6 +139,15 @@ def gibbs_row(name, X, rank, sweep):
     time.sleep(0.1)
 
 
+def intervals_row(name, X):
+    """Beside SciPy's Gamma quantiles alone, which are the last step."""
+    fit = partwise.bayesian_nmf(X, 5)
+    (lower, upper), ours = timed(partwise.credible_interval, fit)
+    shapes = (3.29 * (fit.W @ fit.H) / (upper - lower)) ** 2
+    theirs = timed(gammaincinv, shapes, np.reshape([0.05, 0.95], (2, 1, 1)))[1]
+    print(f"| {name} | {ours * 1e3:.1f} | {theirs * 1e3:.1f} | {theirs / ours:.1f} | |")
+
+
 def speed():
     print("| Case | partwise, ms | NumPy, ms | Ratio | Default call, ms |\n|---|--:|--:|--:|--:|")
     for size, rank in (((200, 100), 5), ((2000, 1000), 10)):
@@ -146,6 +156,9 @@ def speed():
             variational_row(name, planted(likelihood, size, rank, shape=1)[0], rank, plain)
     X = sparse.csr_array(planted("poisson", (4000, 3000), 10, shape=0.2, mean=0.04)[0])
     variational_row("Variational, Poisson, sparse 4000 x 3000, rank 10", X, 10, plain_poisson)
+    intervals_row(
+        "Intervals of W H, variational, 1000 x 500", planted("poisson", (1000, 500), 5)[0]
+    )
     X = planted("poisson", (500, 400), 10, mean=2)[0]
     gibbs_row("Gibbs sweep, Poisson, 500 x 400, rank 10", X, 10, poisson_sweep)
     X = planted("gaussian", (1000, 500), 10, gaps=0.5)[0]

@@ -204,12 +204,29 @@ def race(name: str, X: np.ndarray, rank: int, textbook: Callable) -> str:
     )
 
 
+def with_gaps(name: str, X: np.ndarray, rank: int) -> str:
+    model = lookup(name)
+    gappy = np.where(np.random.default_rng(1).random(X.shape) < 0.2, np.nan, X)
+    whole, (holed, fit) = (
+        fastest(lambda: model.fit(X, rank))[0],
+        fastest(lambda: model.fit(gappy, rank)),
+    )
+    return (
+        f"| {name} | {whole:.3f} | {holed:.3f} | {fastest(lambda: fit.transform(gappy))[0]:.3f} |"
+    )
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     print("| Model | Shape, rank | Peer | Peer (s) | partwise (s) | Speed-up | Default call (s) |")
     print("|---|---|---|--:|--:|--:|--:|")
     for name, generate, rank, textbook in CASES:
         print(race(name, generate(np.random.default_rng(0)), rank, textbook), flush=True)
+    print("\n| Model | Complete (s) | A fifth missing (s) | `transform` of those rows (s) |")
+    print("|---|--:|--:|--:|")
+    for name, generate, rank, _ in CASES:
+        if name in ("semi", "orthogonal", "min-volume"):
+            print(with_gaps(name, generate(np.random.default_rng(0)), rank), flush=True)
 
 
 if __name__ == "__main__":

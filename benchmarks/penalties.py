@@ -82,6 +82,7 @@ def cases(X: np.ndarray, side: int) -> dict[str, Case]:
     unit, size = np.sqrt(np.mean(X**2) * len(X)), side * side
     bends = 30 * differences((size,), 2)
     links = sp.triu(-differences((side, side), 1), 1)
+    is_free = np.abs(np.linspace(0, 1, size) - np.linspace(0.1, 0.9, RANK)[:, None]) < 0.2
     graph = 3 * laplacian(links, size)
 
     def variation(shape: tuple[int, ...]) -> Case:
@@ -98,6 +99,12 @@ def cases(X: np.ndarray, side: int) -> dict[str, Case]:
             penalties.L1(0.03),
             lambda v, a: (v - 0.03 * unit).clip(0),
             lambda H: 0.03 * unit * H.sum(),
+        ),
+        "L2": (penalties.L2(0.1), lambda v, a: v.clip(0) / 1.1, lambda H: 0.1 * np.sum(H**2) / 2),
+        "fixed": (
+            penalties.Fixed(np.where(is_free, np.nan, 0)),
+            lambda v, a: v.clip(0) * is_free[a],
+            lambda H: 0.0,
         ),
         "total variation, sequence": variation((size,)),
         "total variation, image": variation((side, side)),
@@ -163,19 +170,24 @@ def scikit_learn(X: np.ndarray, net: dict[str, float], target: float) -> bool:
     return model.reconstruction_err_**2 / 2 + nets <= target
 
 
+def quickest(call: Callable) -> tuple[float, object]:
+    """The least of three timings, or of fewer if they take long, and the result."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 0.3:
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
 def race(name: str, X: np.ndarray, ours: Callable, theirs: Callable[[float], bool]) -> None:
     """Both stop at the same target: partwise's converged objective, with the margin."""
     target = MARGIN * ours().history[-1]
-    start = time.perf_counter()
-    ours(callback=lambda _, objective: objective <= target)
-    middle = time.perf_counter()
-    more = "" if theirs(target) else "> "
-    mine, other = middle - start, time.perf_counter() - middle
-    shape = "{:,} x {:,}".format(*X.shape)
-    print(
-        f"| {shape} | {name} | {mine:.3f} | {more}{other:.3f} | {more}{other / mine:.1f} |",
-        flush=True,
-    )
+    mine = quickest(partial(ours, callback=lambda _, objective: objective <= target))[0]
+    other, reached = quickest(partial(theirs, target))
+    shape, more = "{:,} x {:,}".format(*X.shape), "" if reached else "> "
+    print(f"| {shape} | {name} | {mine:.4f} | {more}{other:.4f} | {more}{other / mine:.1f} |")
+    time.sleep(0.1)  # lets the BLAS's threads fall asleep
 
 
 def main() -> None:

@@ -24,9 +24,9 @@ from partwise.starts import feasible
 from partwise.starts.named import Factors
 
 NAMES = "W", "H"
-# Plain iterations come first, until two gain less than this share: a penalty can kill a component
-# that has not yet found its part.
-MOST_WARM_UP, WARM = 20, 0.01
+# Plain iterations come first, until five gain less than this share. They are cheaper, and a penalty
+# can kill a component that has not yet found its part.
+MOST_WARM_UP, WARM = 30, 0.003
 
 
 @dataclass(eq=False)
@@ -143,7 +143,7 @@ class PenalisedProblem(Problem):
         plain._matrix = self._matrix
         solver = plain.solver(self._in_order(factors), self.plan.precisions[0])
         history: list[float] = []
-        while len(history) < MOST_WARM_UP and not has_stalled(history, WARM, window=2):
+        while len(history) < MOST_WARM_UP and not has_stalled(history, WARM, window=5):
             history.append(solver.step())
         return self._in_order((solver.best.rows.A, solver.best.columns.point))
 

@@ -11,6 +11,12 @@ from partwise.kernels.moments import BLOCK, conditional
 LEAST = 1e-15  # of a factor's entries: it keeps the product of two within float32
 
 
+@inlined
+def _is_taken(ratio: float, power: float, uniform: float) -> bool:
+    """Whether uniform < ratio ** power. A bound from below spares most of the powers."""
+    return uniform < 1 - abs(power) * (max(ratio, 1 / ratio) - 1) or uniform < ratio**power
+
+
 @kernel
 def draw_factor(
     gram: NDArray, cross: NDArray, shape: float, sweeps: int, A: NDArray, rng: np.random.Generator
@@ -38,7 +44,7 @@ def draw_factor(
                     while (excess - peak) ** 2 > 2 * rng.standard_exponential():
                         excess = rng.standard_exponential() / (edge + peak)
                 new = max(spread * excess, LEAST)
-                if (1 - shape) * math.log(new / A[a, start + i]) < rng.standard_exponential():
+                if _is_taken(new / A[a, start + i], shape - 1, rng.random()):
                     A[a, start + i] = new
 
 
