@@ -54,7 +54,11 @@ def as_corpus(
     """Count the terms of a folder, a file, a mapping or iterable of texts, or take a matrix."""
     limit = None if memory is None else parse_size(memory)
     if isinstance(documents, str | PathLike):
-        if limit is None and too_large(documents, reading.get("array")):
+        if (
+            limit is None
+            and Path(documents).is_file()
+            and too_large(documents, reading.get("array"))
+        ):
             limit = limit_of(None)
         source = _read(Path(documents), text_column, label_column, limit, reading)
     else:
