@@ -26,6 +26,7 @@ from partwise.selection.ranks import candidates
 SHORT, FINAL = 12, 15  # Iterations. Clusters settle long before the loss does.
 FEWEST_DOCUMENTS, DOCUMENTS_A_TOPIC = 2500, 120
 FEWEST_TERMS, TERMS_A_TOPIC = 5000, 150
+SURVEYING = 25  # Iterations. Ranks differ less than starts do, so their fits must be closer.
 SURVEYED_TOPICS = 30  # What the sample for "auto" must serve.
 AFFORDABLE = 6_000_000  # Stored counts times topics, over all attempts.
 KEPT_MODULARITY = 0.95
@@ -74,7 +75,7 @@ def choose_rank(X: Counts, damped: Counts, rank: Rank, seed: int) -> tuple[int, 
     X, damped, _ = _sample(X, damped, named[-1] if named else SURVEYED_TOPICS, seed)
 
     def trial(count: int, own_seed: int) -> tuple[float, NDArray]:
-        fit = _fit(X, _with_spare(X, count), start="random", seed=own_seed)
+        fit = _fit(X, _with_spare(X, count), SURVEYING, start="random", seed=own_seed)
         attempt = _judge(fit, count, X, damped)
         return 1 - attempt.modularity, attempt.H
 
