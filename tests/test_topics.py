@@ -337,3 +337,13 @@ def test_a_table_is_read_in_runs_within_a_memory_limit(name, tmp_path, monkeypat
 def test_a_frames_missing_column_is_named():
     with pytest.raises(InputError, match="no column 'text', only id, body"):
         topics(pd.DataFrame({"id": [1], "body": ["oak"]}), 1, text_column="text")
+
+
+def test_pandas_objects_keep_their_labels_and_need_no_column_named():
+    texts = pd.Series(write_texts())
+    for documents in (texts, pd.DataFrame({"kind": "news", "body": texts, "year": 2020})):
+        found = topics(documents, 3)
+        assert found.labels == texts.index.tolist()
+        assert recovers_subjects(found.labels, found.clusters)
+    with pytest.raises(InputError, match="give it in a list"):
+        found.model.place("More butter!")

@@ -145,7 +145,8 @@ def test_genes_in_rows_are_turned_when_told_or_named(adata, tmp_path):
 def test_empty_droplets_do_not_crowd_out_the_cells(fit, monkeypatch):
     monkeypatch.setattr(cells, "MOST_FITTED", 600)
     ambient = np.random.default_rng(0).poisson(RATES.mean(axis=0) / 200, (9000, 500))
-    again = genes(sparse.vstack([draw(), ambient], format="csr"), 4, restarts=4, kind="cells")
+    with pytest.warns(UserWarning, match="9,000 of the samples"):
+        again = genes(sparse.vstack([draw(), ambient], format="csr"), 4, restarts=4, kind="cells")
     assert "empty droplets" in " ".join(again.treatment)
     assert not again.clusters[600:].any()
     np.testing.assert_allclose(again.W[:600], fit.W, atol=0.01)

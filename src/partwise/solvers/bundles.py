@@ -52,7 +52,8 @@ class Bundles:
         lane = np.minimum(np.arange(LANES), self.members[:, None] - 1)
         self.lines = order[firsts[:, None] + lane].ravel()
         strides = np.where(self.members == 1, 1, LANES)
-        lengths = round_up(counts[order[firsts]] * strides, 2 * LANES)
+        lengths = counts[order[firsts]] * strides
+        lengths += -lengths % (2 * LANES)
         self.starts, self.longest = np.r_[0, np.cumsum(lengths)], int(lengths.max())
         # A row's entries begin in its lane of its bundle, and follow a stride apart.
         bundle = np.repeat(np.arange(len(firsts)), self.members)

@@ -84,6 +84,9 @@ class Communities:
         total = self.network.degrees.sum()
         return float(self.mixing.trace() / total - ((self.volumes / total) ** 2).sum())
 
+    def __repr__(self) -> str:
+        return f"<Communities: {len(self.nodes):,} nodes in {self.rank} communities>"
+
     def leaders(self, count: int) -> list[list[str]]:
         """For each community, the members that hold most of its edges."""
         held = self.shares * self.members * self.network.degrees[:, None]

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from partwise.applications.communities.network import Network
+from partwise.applications.shares import proportions
 from partwise.data import Matrix, observe
 from partwise.data.weights import with_values
 from partwise.fitting import Factorization
@@ -35,8 +36,7 @@ def fit_memberships(network: Network, rank: int, **options: Any) -> tuple[NDArra
         raise KeyboardInterrupt
     edges = (poisson.B * poisson.B.sum(axis=1, keepdims=True)).T.astype(float)
     edges[_unreached(damped, fit.W)] = 0
-    totals = edges.sum(axis=1, keepdims=True)
-    return np.divide(edges, totals, out=edges, where=totals > 0), fit
+    return proportions(edges), fit
 
 
 @dataclass

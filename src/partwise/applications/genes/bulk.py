@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from partwise.applications.genes.batches import Batches, batch_factors
 from partwise.applications.genes.levels import Levels
-from partwise.applications.genes.markers import Markers, proportions
+from partwise.applications.genes.markers import Markers
 from partwise.applications.genes.result import GeneFit
 from partwise.applications.genes.search import Search
 from partwise.applications.genes.source import Source
+from partwise.applications.shares import proportions
 from partwise.errors import InputError
 from partwise.fitting.transform import project
 

@@ -14,11 +14,12 @@ from scipy import sparse
 
 from partwise.applications.genes.batches import Batches, batch_factors
 from partwise.applications.genes.levels import Levels
-from partwise.applications.genes.markers import Markers, proportions
+from partwise.applications.genes.markers import Markers
 from partwise.applications.genes.result import GeneFit
 from partwise.applications.genes.search import Search
 from partwise.applications.genes.source import Source
 from partwise.applications.genes.variable import Dispersions
+from partwise.applications.shares import proportions
 from partwise.data import Quadratic
 from partwise.errors import InputError
 from partwise.fitting.transform import project
@@ -133,7 +134,7 @@ class _Cells:
         rank, markers, cross, parts = len(components), Markers(), np.zeros(()), []
         for batches, counts in self.blocks(~is_droplet):
             X = batches.divide(counts[:, genes].sqrt(), divisors)
-            usages = proportions(project(X, components))
+            usages = proportions(project(X, components).astype(float))
             shares = _shares(counts)
             cross = cross + (shares.T @ usages.astype(np.float32)).T
             markers.add(usages, shares.sqrt())

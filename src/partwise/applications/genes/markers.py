@@ -29,9 +29,3 @@ class Markers:
         spread = np.sqrt(np.where(variance > 1e-6 * mean**2, variance, np.inf))
         centred = self.cross - np.outer(self.gram.sum(axis=1), mean)
         return np.linalg.lstsq(self.gram, centred, rcond=1e-8)[0] / spread
-
-
-def proportions(rows: NDArray) -> NDArray:
-    """Each row scaled to sum to 1. A row of zeros stays one."""
-    totals = rows.sum(axis=1, keepdims=True, dtype=float)
-    return rows / np.where(totals > 0, totals, 1)

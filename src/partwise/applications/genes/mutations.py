@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.applications.genes.markers import proportions
 from partwise.applications.genes.reference import aligned, match, refuse_repeats
 from partwise.applications.genes.result import GeneFit
 from partwise.applications.genes.search import Search
 from partwise.applications.genes.source import Source
+from partwise.applications.shares import proportions
 from partwise.data import Labelled, observe
 from partwise.errors import InputError
 from partwise.fitting.transform import project

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise import report
-from partwise.applications.genes.markers import proportions
 from partwise.applications.genes.reference import standard_name
 from partwise.applications.genes.result import NOUNS, GeneFit
 from partwise.applications.genes.search import LEAST_STABILITY
+from partwise.applications.shares import proportions
 from partwise.report.selection import consensus_map, consensus_section, survey_section
 from partwise.selection import sparseness
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.applications.genes.markers import proportions
+from partwise.applications.shares import proportions
 from partwise.data import Labelled
 from partwise.errors import InputError
 from partwise.selection import similarities

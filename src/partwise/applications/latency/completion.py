@@ -66,6 +66,10 @@ class Latency:
     def rank(self) -> int:
         return self.outgoing.shape[1]
 
+    def __repr__(self) -> str:
+        error = np.median(self.held_out.errors)
+        return f"<Latency: {len(self.hosts):,} hosts, rank {self.rank}, held-out error {error:.1%}>"
+
     def save(self, path: StrPath) -> None:
         """Store all but the rank survey, so that hosts can be placed later."""
         arrays = {name: getattr(self, name) for name in _ARRAYS}

@@ -44,7 +44,8 @@ class Delays:
         """Go through the given rounds, of which the early ones are nearer to least squares."""
         rank = vectors[0].shape[1]
         solved, ahead = ([as_table(way) for way in vectors] for _ in range(2))
-        prior = Prior(as_table(solved[0]), *np.float32([[ridge], [0]]).repeat(rank, axis=1))
+        ridges, floors = np.full(rank, ridge, np.float32), np.zeros(rank, np.float32)
+        prior = Prior(as_table(solved[0]), ridges, floors)
         for number in rounds:
             smooth = max(COOLING**number, SMOOTH)
             momentum = 0 if number == rounds[-1] else MOMENTUM

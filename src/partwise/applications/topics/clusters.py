@@ -61,5 +61,5 @@ def _log_priors(shares: NDArray) -> NDArray:
 def _arrays(batch: sparse.csr_array) -> tuple[NDArray, NDArray, NDArray]:
     """In one set of types, so that the kernel is compiled once."""
     kinds = (batch.indptr, np.int64), (batch.indices, np.int32), (batch.data, np.float32)
-    starts, indices, values = (np.require(array, kind, "CW") for array, kind in kinds)
+    starts, indices, values = (np.require(array, kind, ["C", "W"]) for array, kind in kinds)
     return starts, indices, values

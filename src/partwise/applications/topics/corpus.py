@@ -1,6 +1,7 @@
 """Documents, from wherever they are kept, as counts of terms."""
 
 import html
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,12 +14,13 @@ from scipy import sparse
 
 from partwise import files
 from partwise.applications.topics.batches import Counts
-from partwise.applications.topics.tables import read_texts
+from partwise.applications.topics.tables import LONGEST_LABEL, WIDEST_TABLE, read_texts
 from partwise.applications.topics.texts import Texts, numbered
 from partwise.applications.topics.words import count_words
 from partwise.data import Labelled, as_labelled
 from partwise.errors import InputError
 from partwise.files.folders import list_files, some
+from partwise.report.text import shorten
 from partwise.scale import Blocks, parse_size, read_within, too_large
 from partwise.scale.memory import limit_of
 
@@ -53,6 +55,11 @@ def as_corpus(
 ) -> Corpus:
     """Count the terms of a folder, a file, a mapping or iterable of texts, or take a matrix."""
     limit = None if memory is None else parse_size(memory)
+    # Path.exists would raise on a text that is too long for a file's name.
+    if isinstance(documents, str) and " " in documents and not os.path.exists(documents):  # noqa: PTH110
+        raise InputError(
+            f"{shorten(documents, 60)!r} does not exist; if it is a text, give it in a list"
+        )
     if isinstance(documents, str | PathLike):
         if (
             limit is None
@@ -96,14 +103,35 @@ def _take(
 ) -> Texts | Labelled | Blocks:
     if isinstance(documents, Labelled | Blocks):
         return documents
-    if text_column is not None:
-        labels = None if label_column is None else _column(documents, label_column)
+    if (text_column := text_column or _text_column(documents)) is not None:
+        labels = _index(documents) if label_column is None else _column(documents, label_column)
         return _listed(_column(documents, text_column), labels, f"column {text_column}")
     if getattr(documents, "ndim", 1) == 2 or hasattr(documents, "columns"):
         return as_labelled(documents)
     if isinstance(documents, Mapping):
         return _listed(documents.values(), documents.keys(), "texts")
-    return _listed(documents, None, "texts")
+    return _listed(documents, _index(documents), "texts")
+
+
+def _text_column(frame: Any) -> str | None:
+    """A frame's column with most text, or None if the frame holds counts, by the rule for files."""
+    names = list(getattr(frame, "columns", ()))
+    if not 0 < len(names) <= WIDEST_TABLE:
+        return None
+    lengths = [
+        np.mean([len(cell) if isinstance(cell, str) else 0 for cell in frame[name].head(200)])
+        for name in names
+    ]
+    longest_label = LONGEST_LABEL if len(names) > 2 else 0
+    has_text = lengths[0] > longest_label or any(lengths[1:])
+    return names[np.argmax(lengths)] if has_text else None
+
+
+def _index(documents: Any) -> Any:
+    """The labels of a pandas object, unless they only number its rows."""
+    index: Any = getattr(documents, "index", None)
+    is_plain = not hasattr(index, "dtype") or list(index) == list(range(len(documents)))
+    return None if is_plain else index
 
 
 def _column(frame: Any, name: str) -> Iterable[Any]:

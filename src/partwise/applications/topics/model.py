@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from partwise.applications.shares import proportions
 from partwise.applications.topics import clusters, weighting
 from partwise.applications.topics.batches import Counts, by_row, mapped, summed
 from partwise.applications.topics.corpus import Corpus, as_corpus
@@ -40,6 +41,9 @@ class TopicModel:
         """Each topic's heaviest terms."""
         return [[self.terms[at] for at in row[:count]] for row in self.ranked_columns]
 
+    def __repr__(self) -> str:
+        return f"<TopicModel: {len(self.H)} topics of {len(self.terms):,} terms>"
+
     @cached_property
     def ranked_columns(self) -> list[NDArray]:
         """The columns that each topic uses, heaviest first."""
@@ -56,7 +60,7 @@ class TopicModel:
         filled = find_filled(counts, corpus.labels, "none of the model's terms")
         damped = mapped(counts, weighting.damp)
         weights = by_row(damped, lambda X, _: project(weighting.tf_idf(X, self.idf), self.H))
-        shares = unit_sums(weights)
+        shares = proportions(weights)
         found = clusters.assign(damped, shares, self.cluster_counts)
         return Topics(self, corpus, counts, shares, filled * (found + 1))
 
@@ -119,6 +123,9 @@ class Topics:
             nearest.append(members[firsts[:count]])
         return nearest
 
+    def __repr__(self) -> str:
+        return f"<Topics: {len(self.labels):,} documents in {len(self.model.H)} topics>"
+
     @cached_property
     def coherence(self) -> NDArray:
         """Each topic's mean NPMI between its top terms: 1 if always together, 0 if by chance."""
@@ -159,11 +166,6 @@ def find_filled(counts: Counts, labels: list[str], lack: str) -> NDArray:
         message = f"Documents with {lack} ({count}) are put in cluster 0. Labels: {some(empty)}."
         warnings.warn(message, stacklevel=3)
     return filled
-
-
-def unit_sums(rows: NDArray) -> NDArray:
-    sums = rows.sum(axis=1, keepdims=True)
-    return rows / np.where(sums > 0, sums, 1)
 
 
 def _together(counts: sparse.csr_array) -> sparse.csr_array:

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from partwise.applications.shares import proportions
 from partwise.applications.topics import clusters
 from partwise.applications.topics.batches import Counts, by_row, some_rows
-from partwise.applications.topics.model import unit_sums
 from partwise.applications.topics.weighting import document_frequency, squared_lengths
 from partwise.data import gram
 from partwise.fitting import Factorization, factorize
@@ -113,15 +113,15 @@ def _merge(fit: Factorization, rank: int) -> NDArray:
         kept, joined = np.unravel_index(cosines.argmax(), cosines.shape)
         groups[kept] += groups[joined]
         groups = np.delete(groups, joined, axis=0)
-    return unit_sums(sparse.csr_array(groups.astype(masses.dtype)) @ masses)
+    return proportions(sparse.csr_array(groups.astype(masses.dtype)) @ masses)
 
 
 def _judge(fit: Factorization, rank: int, X: Counts, damped: Counts) -> Attempt:
     if len(fit.H) > rank:
         H = _merge(fit, rank)
-        shares = unit_sums(by_row(X, lambda batch, _: project(batch, H)))
+        shares = proportions(by_row(X, lambda batch, _: project(batch, H)))
     else:
-        H, shares = unit_sums(fit.H), unit_sums(fit.W * fit.H.sum(axis=1))
+        H, shares = proportions(fit.H), proportions(fit.W * fit.H.sum(axis=1))
     largest, refined = shares.argmax(axis=1), clusters.refine(damped, shares)
     before, after = modularity(X, largest), modularity(X, refined)
     # Where topics show faintly, small clusters have too few words to be modelled, and drain away.

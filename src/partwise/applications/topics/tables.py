@@ -20,6 +20,7 @@ from partwise.files.tables.runs import delimited_runs, parquet_runs, text_runs
 SAMPLED = 200
 LINE = re.compile(r".*\n|.+")
 LONGEST_NAME = 3  # In words. A longer first cell is a document, and not the column's name.
+WIDEST_TABLE, LONGEST_LABEL = 20, 30  # Columns and characters, which tell counts from texts.
 RUNS_IN_LIMIT, SHORTEST_RUN = 64, 1 << 18  # Bytes are copied many times on their way to cells.
 
 
@@ -34,7 +35,7 @@ def read_texts(
     kind = files.format_of(path)
     if kind not in ("text", "excel", "parquet") or reading.get("long"):
         return None
-    given = {name: reading.get(name) for name in ("sheet", "encoding", "header")}
+    given: dict[str, Any] = {name: reading.get(name) for name in ("sheet", "encoding", "header")}
     options, size = Options(**given), limit and max(limit // RUNS_IN_LIMIT, SHORTEST_RUN)
     if text_column is None and kind != "excel" and _starts_with_counts(path, kind, options):
         return None
@@ -91,7 +92,7 @@ def _from_tables(
             cells += table.text(at)
     usable = (cells for cells in labels.values() if label_column or _all_differ(cells))
     name = top.names[column] if top.names else column + 1
-    return Texts(texts.__getitem__, next(usable, None) or numbered(len(texts)), f"column {name}")
+    return Texts(texts.__getitem__, next(usable, numbered(len(texts))), f"column {name}")
 
 
 def _has_columns(content: str, separators: str) -> bool:
@@ -159,7 +160,7 @@ def _holds_counts(table: files.Table) -> bool:
         map(table.is_numeric, range(1, table.width, 1 + table.width // 30))
     ):
         return False
-    return table.width > 20 or _length(table, 0) < 30 * len(table)
+    return table.width > WIDEST_TABLE or _length(table, 0) < LONGEST_LABEL * len(table)
 
 
 def _wordiest(table: files.Table) -> int:
