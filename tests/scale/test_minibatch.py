@@ -86,10 +86,10 @@ def test_penalties_reach_the_objective_of_the_batch_fit(loss):
 @pytest.mark.parametrize("loss", [2, 1, 0])
 def test_one_pass_over_quiet_data_with_nearly_parallel_components(loss):
     rng = np.random.default_rng(0)
-    X = rng.random((9000, RANK)) @ (1 + rng.random((RANK, 30))) * rng.gamma(1e5, 1e-5, (9000, 30))
-    H = streamed(X, 50, beta_loss=loss).components_
-    online = factorize(X, RANK, loss=loss, H=H, hold_H=True).loss
-    assert np.sqrt(online / factorize(X, RANK, loss=loss, warn=False).loss) < 1.05
+    X = rng.random((9000, 8)) @ (1 + rng.random((8, 40))) * rng.gamma(1e5, 1e-5, (9000, 40))
+    model = streamed(X, 50, MiniBatchNMF(8, beta_loss=loss))
+    online = factorize(X, 8, loss=loss, H=model.components_, hold_H=True, warn=False).loss
+    assert np.sqrt(online / factorize(X, 8, loss=loss, warn=False, max_iter=300).loss) < 1.05
 
 
 def test_memory_does_not_grow_with_the_stream():

@@ -1,5 +1,6 @@
 """`MiniBatchNMF`, which stands in for its namesake in scikit-learn."""
 
+import math
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -27,6 +28,7 @@ from partwise.solvers.loop import iterate
 from partwise.storage import StrPath
 
 _COUNT = Interval(Integral, 1, None, closed="left")
+_TINY = 1 << 12  # entries; a sparse matrix this small is quicker dense
 _ROUGH = 1e-3  # a share of a loss
 _RESULTS = "result_", "components_", "n_iter_", "converged_", "reconstruction_err_"
 
@@ -209,6 +211,8 @@ class MiniBatchNMF(Factorizer):
     ) -> Factorization:
         if unknown:
             raise InputError(f"MiniBatchNMF.fit takes no {', '.join(unknown)}")
+        if sp.issparse(X.values) and math.prod(X.values.shape) <= _TINY and self.unstored == "zero":
+            X = replace(X, values=X.values.toarray())
         recipe, stream = self._open(X, W, H)
         observed, warm = recipe.observe(X), not self.fresh_restarts
         observed.require_entries()

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from partwise.data import Matrix, Quadratic, gram
 from partwise.data.dense import Dense
+from partwise.kernels.blas import serial_blas
 from partwise.solvers.alternation import Alternation, Iterate
 from partwise.solvers.block import Block
 from partwise.solvers.rules import CoordinateDescent, Position, Updater
 from partwise.starts.simple import partner
 
-_SWEEPS, _ROUNDS = 16, 3
+_SWEEPS = 16
+_RIDGE = 1e-6  # of the Gram matrix's diagonal, since components may be dependent
+_SUDDEN = 30
 _FLOOR = 0.01  # of a row's mean weight, since multiplying cannot leave zero
 _CANCELLED = 1e-3  # of X's squares: below this, the Gram form of the error has too few digits
 
@@ -35,14 +38,19 @@ def settled(
     if squares is None:
         rows = Block(matrix, updater, None, Position.at(_guess(matrix, B) if A is None else A), B)
     else:
-        start = Position.at(np.zeros((len(B), matrix.shape[0]), B.dtype) if A is None else A)
-        rows = _Summarised(matrix, updater, None, start, B, matrix.quadratic(B), squares=squares)
-    solver = Alternation(rows, B, None, accelerated=True)
+        quadratic = matrix.quadratic(B)
+        start = Position.at(_least_squares(quadratic) if A is None else A)
+        rows = _Summarised(matrix, updater, None, start, B, quadratic, squares=squares)
+    solver, last = Alternation(rows, B, None, accelerated=True), 0.0
     for _ in range(steps):
         before = solver.best
         solver.step()
-        if solver.best is not before and solver.best.objective >= (1 - gain) * before.objective:
-            break
+        if solver.best is not before:
+            gained = before.objective - solver.best.objective
+            # One poor step straight after a great one is an overshoot, and not the end.
+            if max(gained, last / _SUDDEN) <= gain * before.objective:
+                break
+            last = gained
     best = solver.best
     if squares is None or best.loss > _CANCELLED * squares:
         return best
@@ -55,12 +63,25 @@ def _guess(matrix: Matrix, B: NDArray) -> NDArray:
     if not (isinstance(matrix, Dense) and matrix.is_complete):
         return partner(matrix, B)
     quadratic, rule = matrix.quadratic(B), CoordinateDescent(np.ones(len(B), bool), _SWEEPS)
-    position = Position.at(np.zeros_like(quadratic.cross))
-    for _ in range(_ROUNDS):
-        position = rule.step(position, quadratic)
+    A = rule.step(Position.at(_least_squares(quadratic)), quadratic).point
     sizes = np.sqrt(quadratic.gram.diagonal())[:, None]
-    mean = np.mean(position.point * sizes, axis=0)
-    return position.point + mean * np.divide(_FLOOR, sizes, out=0 * sizes, where=sizes > 0)
+    floors = np.divide(_FLOOR, sizes, out=np.zeros_like(sizes), where=sizes > 0)
+    return np.maximum(A, floors * np.mean(A * sizes, axis=0))
+
+
+def _least_squares(quadratic: Quadratic) -> NDArray:
+    """The unconstrained minimum, clipped at zero, with each row at its best size.
+
+    Sweeps from zero would crawl wherever components are nearly parallel.
+    """
+    G, cross = quadratic.gram, quadratic.cross
+    tiny = np.finfo(G.dtype).tiny
+    with serial_blas():
+        inverse = np.linalg.inv(G + np.diag(_RIDGE * G.diagonal().astype(float) + tiny))
+        A = np.maximum(inverse.astype(G.dtype) @ cross, 0)
+        along, squares = (np.einsum("ai,ai->i", A, each) for each in (cross, G @ A))
+    A *= np.maximum(along, 0) / (squares + tiny)
+    return A
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +93,6 @@ class _Summarised(Block):
     @cached_property
     def loss(self) -> float:
         assert isinstance(self.used, Quadratic)
-        if not self.A.any():
-            return self.squares / 2
         model = np.einsum("ab,ab", gram(self.A), self.used.gram, dtype=float)
         shared = np.einsum("ai,ai->a", self.A, self.used.cross).sum(dtype=float)
         return float((self.squares + model) / 2 - shared)

@@ -16,7 +16,7 @@ from partwise.solvers.alternation import Iterate
 from partwise.solvers.penalised import Penalised, Side
 from partwise.solvers.rules import Pace, Position, Updater
 
-_GAIN = 1e-3  # a step on a batch's W that lowers its loss by less than this share is the last
+_GAIN = 3e-3  # a step on a batch's W that lowers its loss by less than this share is the last
 _LEAST = 1e-12  # of B, whose largest entry starts at 1: multiplying cannot leave zero
 _SURE_SQUARES = 1e-20  # a smaller sum may have lost its terms to underflow
 
