@@ -48,9 +48,9 @@ def spare(limit: int, held: float, what: str) -> int:
     return int(limit - held)
 
 
-def block_bytes(limit: int) -> int:
+def block_bytes(limit: float) -> int:
     """The size of a block of rows. Reading, checking and packing it each take a copy or two."""
-    return min(limit // 20, _LARGEST_BLOCK)
+    return int(min(limit // 20, _LARGEST_BLOCK))
 
 
 def free_memory() -> int:

@@ -44,7 +44,7 @@ class Disk:
         self.blocks, self.rank, self.observer, self.shape = blocks, rank, observer, blocks.shape
         self.shelf, self.view = Shelf(), View()
         self.matrices: list[Shelved] = []
-        self.room = spare(blocks.memory, *_held(blocks, rank))
+        self.room: float = spare(blocks.memory, *_held(blocks, rank))
         # With gaps, each row has a Gram matrix too.
         row_bytes = 4 * (_ROW_COPIES * rank + rank**2 // 2)
         if isinstance(observer.weights, np.ndarray) and observer.weights.shape == self.shape:

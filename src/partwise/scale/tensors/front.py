@@ -40,7 +40,7 @@ def using(name: Any) -> Iterator[torch.device]:
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """Programs that train networks often let float32 products keep only 10 bits, or 7."""
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+    backends = [getattr(torch.backends, name).matmul for name in ("cuda", "mkldnn")]
     own, shared = [each.fp32_precision for each in backends], "highest"
     with suppress(RuntimeError):  # PyTorch does not answer once a backend has its own setting
         shared = torch.get_float32_matmul_precision()
