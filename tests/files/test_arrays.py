@@ -177,6 +177,17 @@ def test_anndata(tmp_path, name):
     assert read_annotations(path) == {"batch": ["", "first"]}
 
 
+def test_anndata_whose_attributes_have_a_fixed_length(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5ad", "w") as file:
+        fill_anndata(file, put_hdf5)
+        file["X"].attrs["encoding-type"] = np.bytes_("csr_matrix")
+        file["obs"].attrs.update(
+            {"_index": np.bytes_("names"), "column-order": np.bytes_(["batch"])}
+        )
+    assert_array_equal(dense(read(path)), X)
+    assert read_annotations(path) == {"batch": ["", "first"]}
+
+
 def test_sparse_indices_out_of_range_are_refused(tmp_path):
     with h5py.File(tmp_path / "a.h5ad", "w") as file:
         fill_anndata(file, put_hdf5)

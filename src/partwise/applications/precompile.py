@@ -9,10 +9,14 @@ import scipy.sparse as sp
 from partwise import penalties
 from partwise.applications.latency import latency
 from partwise.applications.topics import topics
+from partwise.data import observe
 from partwise.fitting import factorize
+from partwise.kernels.medians import running_medians
 from partwise.models.bayesian import bayesian_nmf
 from partwise.models.exact import exact
 
+_DTYPES = np.float32, np.float64
+_LIKELIHOODS = "poisson", "gaussian"
 _RANKS = range(2, 65, 2)  # sparse products have a kernel for each width in registers
 
 
@@ -21,7 +25,7 @@ def compile_kernels() -> None:
     X = np.random.default_rng(0).random((600, 128))  # large enough for threads and float32
     gappy = np.where(X > 0.01, X, np.nan)
     with warnings.catch_warnings(action="ignore"):
-        for values, dtype in product((X, gappy), (np.float32, np.float64)):
+        for values, dtype in product((X, gappy), _DTYPES):
             _engine(values.astype(dtype))
             _penalties(values.astype(dtype))
         _models()
@@ -31,8 +35,8 @@ def _engine(X: np.ndarray) -> None:
     for values in (X, sp.csr_array(X)):
         for loss, solver in (*product((2, 1, 0, 0.5), ("auto", "mu")), (2, "cd")):
             factorize(values, 2, loss=loss, solver=solver, max_iter=2).transform(values[:2])
-    for rank, solver in product(_RANKS, ("auto", "cd")):
-        factorize(sp.csr_array(X), rank, solver=solver, max_iter=1)
+    for dtype, rank in product(_DTYPES, _RANKS):
+        observe(sp.csr_array(X)).pack(dtype).cross(np.ones((rank, X.shape[1]), dtype))
 
 
 def _penalties(X: np.ndarray) -> None:
@@ -46,8 +50,12 @@ def _penalties(X: np.ndarray) -> None:
 def _models() -> None:
     points = np.arange(12.0)
     distances = np.subtract.outer(points, points) ** 2
-    for likelihood, method in product(("poisson", "gaussian"), ("variational", "gibbs")):
-        bayesian_nmf(distances, 2, likelihood=likelihood, method=method, draws=10)
+    plane = np.add.outer(points, points)  # nearly exact at rank 2, and so fitted in float64
+    for X, likelihood, method in product(
+        (distances, plane), _LIKELIHOODS, ("variational", "gibbs")
+    ):
+        bayesian_nmf(X, 2, likelihood=likelihood, method=method, draws=10)
     exact(distances[:6, :6])
     latency(distances, 2)
     topics(sp.csr_array(distances), 2)
+    running_medians(distances, 1)

@@ -62,7 +62,8 @@ class TimeScale(Scale):
         unit = next((unit for unit, length in SECONDS.items() if span >= 2 * length), "s")
         ends = np.array([self.low, self.high]).astype("datetime64[s]").astype(f"datetime64[{unit}]")
         step = math.ceil(span / SECONDS[unit] / max(most * 2 // 3, 1))
-        times = np.arange(ends[0] + 1, ends[1] + 1, step)
+        one = np.timedelta64(1, unit)  # type: ignore[call-overload]
+        times = np.arange(ends[0] + one, ends[1] + one, step * one)
         texts = np.datetime_as_string(
             times, "m" if unit == "h" else "auto" if unit == "s" else None
         )

@@ -45,7 +45,7 @@ def annotations(root: Any) -> dict[str, list[str]]:
         return {}
     frame = root["obs"]
     names = frame.dtype.names[1:] if _is_array(frame) else frame.attrs.get("column-order", [])
-    return {str(name): _column(frame, str(name)) for name in names}
+    return {name: _column(frame, name) for name in map(_text, names)}
 
 
 def _is_array(node: Any) -> bool:
@@ -101,7 +101,7 @@ def _values(path: Path, node: Any, shape: tuple[int, ...]) -> Any:
         return values.T if "MATLAB_class" in node.attrs else values  # MATLAB stores by column
     if "MATLAB_sparse" in node.attrs:
         return compressed(path, "csc", shape, node["data"], node["ir"], node["jc"])
-    layout = node.attrs.get("encoding-type", node.attrs.get("h5sparse_format"))
+    layout = _text(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format")))
     return compressed(path, layout[:3], shape, node["data"], node["indices"], node["indptr"])
 
 
@@ -120,7 +120,9 @@ def _anndata(path: Path, root: Any) -> Catalogue:
 def _index(frame: Any) -> list[str] | None:
     if frame is None:
         return None
-    return _column(frame, frame.dtype.names[0] if _is_array(frame) else frame.attrs["_index"])
+    return _column(
+        frame, frame.dtype.names[0] if _is_array(frame) else _text(frame.attrs["_index"])
+    )
 
 
 def _column(frame: Any, name: str) -> list[str]:
@@ -141,8 +143,12 @@ def _decode(codes: Any, categories: list[str]) -> list[str]:
 
 def _texts(array: Any) -> list[str]:
     runs = (array[at : at + _TEXTS_AT_ONCE] for at in range(0, array.shape[0], _TEXTS_AT_ONCE))
-    items = (item for run in runs for item in run.tolist())
-    return [item.decode() if isinstance(item, bytes) else str(item) for item in items]
+    return [_text(item) for run in runs for item in run.tolist()]
+
+
+def _text(item: Any) -> str:
+    """h5py gives bytes for the strings of an array, and for an attribute of fixed length."""
+    return item.decode() if isinstance(item, bytes) else str(item)
 
 
 def _tenx_entry(path: Path, group: Any) -> Entry:
