@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import squareform
 from sklearn.metrics import adjusted_rand_score, silhouette_samples, silhouette_score
 
-from partwise import L1, InputError, Unimodal, factorize
+from partwise import L1, Fixed, InputError, Unimodal, factorize
 from partwise.selection import bootstrap, consensus, match_components, similarities, sparseness
 from partwise.selection.matching import agree
 
@@ -132,6 +132,13 @@ def test_refits_keep_the_penalties_of_the_fit():
     assert (fit.H == 0).any() and bootstrap(X, fit, resamples=5).upper[fit.H == 0].max() < 1e-6
     with pytest.raises(InputError, match="Unimodal on W"):
         bootstrap(X, factorize(X, 3, penalty_W=Unimodal()))
+
+
+def test_refits_hold_the_entries_that_were_fixed_by_name():
+    X = pd.DataFrame(clustered(60)[0]).add_prefix("c")
+    fixed = Fixed(pd.DataFrame(np.where(np.eye(3, 12), 0, np.nan)).add_prefix("c").iloc[:, ::-1])
+    found = bootstrap(X, factorize(X, 3, penalty_H=fixed), resamples=5, penalty_H=fixed)
+    assert not found.upper.diagonal().any() and found.upper[:, -3:].all()
 
 
 def test_blocks_widen_the_intervals_of_correlated_rows():

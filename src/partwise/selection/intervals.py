@@ -14,7 +14,7 @@ from partwise.fitting import Factorization
 from partwise.fitting.settings import generator, require_count
 from partwise.losses import Beta
 from partwise.models.scaling import unit_rows
-from partwise.penalties import as_tuple, restore
+from partwise.penalties import restore
 from partwise.penalties.support import heeds_order
 from partwise.scale import Blocks
 from partwise.selection.matching import match_components
@@ -92,6 +92,7 @@ def bootstrap(
         refits = run_all(partial(_simulated, matrix.dense(), fit.W, fit.H), zip(rngs), executor)
         bias = UNDERSTATED * (np.mean([found for found, _ in refits], axis=0) - fit.H)
         lower, upper = (lower - bias.clip(min=0)).clip(0), upper - bias.clip(max=0)
+        upper = np.minimum(upper, np.linalg.norm(fit.H, axis=1, keepdims=True))
     return Intervals(fit.H, lower, upper, similarity, level)
 
 
@@ -110,11 +111,10 @@ def _refit_options(fit: Factorization, options: dict[str, Any]) -> dict[str, Any
         raise InputError(f"the bootstrap refits plain NMF, not the model {fit.model!r}")
     if fit.settings.get("weighted") and options.get("weights") is None:
         raise InputError("the fit was weighted, so the bootstrap needs its weights too")
-    kept = {name: fit.settings[name] for name in DATA_OPTIONS if name in fit.settings}
-    for name in "penalty_W", "penalty_H":
+    kept = {name: fit.settings[name] for name in DATA_OPTIONS if name in fit.settings} | options
+    for name in "penalty_W", "penalty_H":  # as stored, their matrices are in X's order
         kept[name] = restore(fit.settings.get(name, ()), fit.extras, name)
-    kept |= options
-    for penalty in filter(heeds_order, as_tuple(kept["penalty_W"])):
+    for penalty in filter(heeds_order, kept["penalty_W"]):
         kind = type(penalty).__name__
         raise InputError(f"the bootstrap draws rows at random, which {kind} on W does not allow")
     # A refit is given every component, where the caller may have given only the first few.
