@@ -78,6 +78,16 @@ def main():
             f"| {name} | {best} | {found.rank} | {found.lower_bound} | {found.error:.0e} "
             f"| {seconds:.3f} | {plain:.0e} |"
         )
+    print("\n| `uniqueness` of factors of rank 5 | Verdict | Seconds |\n|---|---|--:|")
+    for name, size, density in (
+        ("half zeros", 300, 0.5),
+        ("half zeros", 30_000, 0.5),
+        ("no zeros", 30_000, 1),
+    ):
+        W, H = (rng.random(s) * (rng.random(s) < density) for s in ((size, 5), (5, 200)))
+        start = time.perf_counter()
+        verdict = partwise.uniqueness(W, H).verdict
+        print(f"| {size:,} x 200, {name} | {verdict} | {time.perf_counter() - start:.3f} |")
 
 
 if __name__ == "__main__":

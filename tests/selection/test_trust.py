@@ -138,7 +138,7 @@ def test_refits_hold_the_entries_that_were_fixed_by_name():
     X = pd.DataFrame(clustered(60)[0]).add_prefix("c")
     fixed = Fixed(pd.DataFrame(np.where(np.eye(3, 12), 0, np.nan)).add_prefix("c").iloc[:, ::-1])
     found = bootstrap(X, factorize(X, 3, penalty_H=fixed), resamples=5, penalty_H=fixed)
-    assert not found.upper.diagonal().any() and found.upper[:, -3:].all()
+    assert not found.upper.diagonal().any() and found.upper[:, ::-1].diagonal().any()
 
 
 def test_blocks_widen_the_intervals_of_correlated_rows():

@@ -19,7 +19,7 @@ from partwise.models.exact.scaling import Factors, balance, relative_error
 MOST_ENTRIES = 4_000_000  # finding the rank takes a full singular value decomposition
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ExactFactorization:
     """The smallest exact factors found, W (n, rank) and H (rank, m), and what is known below them.
 
@@ -65,6 +65,9 @@ class ExactFactorization:
         }[self.verdict]
         known = self.rank if self.minimal else f"from {self.lower_bound} to {self.rank}"
         return f"{subject} {verdict}. The non-negative rank is {known}."
+
+    def __repr__(self) -> str:
+        return f"<ExactFactorization of {len(self.W)} x {self.H.shape[1]}. {self.summary()}>"
 
 
 def exact(

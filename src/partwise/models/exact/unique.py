@@ -1,7 +1,7 @@
 """Whether a factorization is the only one of its product, up to order and scale."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal
 
@@ -26,8 +26,8 @@ class Uniqueness:
 
     verdict: Literal["unique", "not unique", "undecided"]
     reason: str
-    W: NDArray | None = None
-    H: NDArray | None = None
+    W: NDArray | None = field(default=None, repr=False)
+    H: NDArray | None = field(default=None, repr=False)
 
 
 def uniqueness(W: Any, H: Any, *, seed: int = 0) -> Uniqueness:
