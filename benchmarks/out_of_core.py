@@ -95,13 +95,13 @@ def measure(name, limit, folder):
     peak, seconds, loss = fit(path, "--memory", limit)
     excess = (loss / partwise.factorize(X, RANK).loss) ** 0.5 - 1
     used = f"{X.shape[0]:,} x {X.shape[1]:,} | {size / 1e6:.0f} MB | {(peak - base) / 1e6:.0f} MB"
-    print(f"| {name} | {used} | {seconds:.1f} s | {excess:+.3%} |", flush=True)
+    print(f"| {name} | {used} | {seconds:.1f} s | {excess:+z.3%} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES)
-    parser.add_argument("--limit", type=parse_size, default="40MB")
+    parser.add_argument("--limit", type=parse_size, default="45MB")
     args = parser.parse_args()
     print(f"Rank {RANK}, --memory {args.limit / 1e6:.0f}MB\n")
     print("| Format | X | File | Memory beyond a tiny fit | Time | Error beside that in memory |")
