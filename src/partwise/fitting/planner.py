@@ -10,9 +10,9 @@ from partwise.data import Matrix, Observations
 from partwise.data.matrix import SQUARED_ERROR
 from partwise.errors import InputError
 from partwise.fitting.settings import Settings, generator
+from partwise.kernels.updates import LIFT
 from partwise.solvers.rules import CoordinateDescent, Multiplicative, Updater
 
-_LIFT = 0.5  # of an even share; without it small entries take hundreds of iterations to grow
 _MOST_SWEEPS = 16
 _SMALL = 1 << 14  # stored entries; below this, calls cost more than double precision does
 _ROOM_FOR_GRAMS = 1 << 24  # numbers that per-sample Gram matrices may take, however small X is
@@ -35,7 +35,7 @@ class Plan:
     def updater(self, matrix: Matrix, axis: int, is_free: NDArray) -> Updater:
         """What moves the factor of the matrix's rows (axis 0) or columns (axis 1)."""
         if self.rule == "mu" and self.accelerated:
-            return Multiplicative(is_free, 1.0, _LIFT / len(is_free))
+            return Multiplicative(is_free, 1.0, LIFT / len(is_free))
         if self.rule == "mu":
             return Multiplicative(is_free, matrix.loss.exponent)
         if not self.accelerated:

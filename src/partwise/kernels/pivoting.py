@@ -63,12 +63,34 @@ def _mark_wrong(
     return count
 
 
+@inlined
+def exchange(
+    gram: NDArray, cross: NDArray, chosen: NDArray, x: NDArray, wrong: NDArray, lower: NDArray
+) -> float:
+    """Mend the guess `chosen` until x is the minimum, and return how many entries are still wrong.
+
+    `gram` is positive definite, with a unit diagonal. The others are panels; the last two are room.
+    """
+    rank, one = len(x), zeros(x, panel_lanes(x)) + 1
+    fewest, chances, count = one * (rank + 1), one, one
+    for _ in range(20 * rank):
+        _solve(gram, cross, chosen, lower, x)
+        count = _mark_wrong(gram, cross, chosen, x, wrong)
+        if total(count) == 0:
+            break
+        chances = where(count < fewest, _CHANCES + 1, chances - 1)
+        fewest = where(count < fewest, count, fewest)
+        allowed = where(chances > 0, count, 1)
+        for a in range(rank - 1, -1, -1):
+            flip = where(allowed > 0, _row(wrong, a), 0)
+            store(chosen, (a, 0), where(flip > 0, 1 - _row(chosen, a), _row(chosen, a)))
+            allowed -= flip
+    return total(count)
+
+
 @kernel
 def pivot(board: NDArray, gram: NDArray, cross: NDArray, out: NDArray, unsolved: NDArray) -> None:
-    """Minimise over out >= 0, (rank, samples), for a positive definite `gram` with unit diagonal.
-
-    Task t takes one panel of samples, and leaves in unsolved[t] the guesses that are still wrong.
-    """
+    """Minimise over out >= 0, (rank, samples). Task t takes one panel, and sets unsolved[t]."""
     lanes, rank = panel_lanes(cross), len(cross)
     target, x = scratch(cross, (rank, lanes)), scratch(cross, (rank, lanes))
     chosen, wrong = scratch(cross, (rank, lanes)), scratch(cross, (rank, lanes))
@@ -77,19 +99,6 @@ def pivot(board: NDArray, gram: NDArray, cross: NDArray, out: NDArray, unsolved:
         for a in range(rank):
             store(target, (a, 0), load_part(cross, (a, task * lanes), lanes))
             store(chosen, (a, 0), where(_row(target, a) > 0, one, 0))
-        fewest, chances = one * (rank + 1), one
-        for _ in range(20 * rank):
-            _solve(gram, target, chosen, lower, x)
-            count = _mark_wrong(gram, target, chosen, x, wrong)
-            unsolved[task] = total(count)
-            if unsolved[task] == 0:
-                break
-            chances = where(count < fewest, _CHANCES + 1, chances - 1)
-            fewest = where(count < fewest, count, fewest)
-            allowed = where(chances > 0, count, 1)
-            for a in range(rank - 1, -1, -1):
-                flip = where(allowed > 0, _row(wrong, a), 0)
-                store(chosen, (a, 0), where(flip > 0, 1 - _row(chosen, a), _row(chosen, a)))
-                allowed -= flip
+        unsolved[task] = exchange(gram, target, chosen, x, wrong, lower)
         for a in range(rank):
             store_part(out, (a, task * lanes), maximum(_row(x, a), 0))

@@ -25,6 +25,7 @@ from partwise.kernels.memory import (
 from partwise.kernels.vector import filled, panel_lanes, total, wide_lanes, zeros
 
 SETTLED = 0.01  # sweeps stop once one moves this share of the first one's squared distance
+LIFT = 0.5  # of an even share; without it small entries take hundreds of iterations to grow
 FLOOR = 1e-12  # times the lift: the share of its sample that an entry keeps
 VANISHING = 1e-30  # the share at which an entry that is falling fast becomes zero
 LARGEST_RATIO = 1e12
