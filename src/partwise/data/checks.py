@@ -20,10 +20,8 @@ def checked(data: Labelled, name: str, *, negatives: str | None, gaps: bool = Tr
     if X.dtype in (np.float32, np.float64) and X.flags.forc and X.flags.aligned:
         numbers = survey(X)
     else:
-        parts = (survey(np.array(X[rows], float)) for rows in row_blocks(X))
-        total, least, greatest, *counts = zip(*parts, strict=True)
-        numbers = Survey(sum(total), min(least), max(greatest), *map(sum, counts))
-    if np.isinf(numbers.greatest):
+        numbers = Survey.of_parts(survey(np.array(X[rows], float)) for rows in row_blocks(X))
+    if numbers.greatest == np.inf:
         raise InputError(f"{name} is infinite: {_first(data, np.isinf)}")
     if negatives and numbers.negatives:
         more = f", and {numbers.negatives - 1:,} more" if numbers.negatives > 1 else ""

@@ -1,5 +1,7 @@
 """From whatever a caller holds to a NumPy array or a canonical CSR array, with its labels."""
 
+import os
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,20 @@ def as_labelled(X: Any, name: str = "X") -> Labelled:
     """X's numbers, with NaN in its gaps, copied only where that is needed, and never changed."""
     if isinstance(X, Labelled):
         return Labelled(_numbers(X.values, name), X.row_labels, X.column_labels)
-    if not hasattr(X, "columns"):
+    if (frame := as_frame(X)) is None:
         return Labelled(_numbers(X, name))
-    rows = [str(label) for label in X.index] if hasattr(X, "index") else None
-    return Labelled(_numbers(_frame_values(X, name), name), rows, [str(c) for c in X.columns])
+    rows = [str(label) for label in frame.index] if hasattr(frame, "index") else None
+    columns = [str(label) for label in frame.columns]
+    return Labelled(_numbers(_frame_values(frame, name), name), rows, columns)
+
+
+def as_frame(X: Any) -> Any:
+    """A table as a pandas or Polars frame, and anything else as None."""
+    if hasattr(X, "collect_schema"):  # Polars, perhaps lazy
+        return X.lazy().collect()
+    if hasattr(X, "column_names"):  # Arrow
+        return import_module("polars").from_arrow(X)
+    return X if hasattr(X, "columns") else None
 
 
 def _frame_values(frame: Any, name: str) -> Any:
@@ -60,6 +72,10 @@ def on_host(X: Any) -> Any:
 
 
 def _numbers(X: Any, name: str) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2 and 0 < X.size <= MOST_LINES and X.dtype.kind == "f":
+        return X
+    if isinstance(X, str | os.PathLike):
+        raise InputError(f"{name} must be numbers here, not a path: read it with partwise.read")
     X = on_host(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)

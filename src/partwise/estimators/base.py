@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from partwise import errors
 from partwise.data import Labelled, as_labelled
-from partwise.data.conversion import on_host
+from partwise.data.columns import matched
+from partwise.data.conversion import as_frame, on_host
 from partwise.fitting import Factorization
-from partwise.fitting.transform import column_order
 from partwise.storage import StrPath
 
 
@@ -49,7 +49,8 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return copy.copy(self._fit(X, **fit_options).W)
 
     def transform(self, X: Any) -> NDArray:
-        check_is_fitted(self)
+        if not hasattr(self, "components_"):
+            check_is_fitted(self)
         return self._project(self._read(X, reset=False))
 
     def inverse_transform(self, X: Any) -> NDArray:
@@ -80,19 +81,29 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _read(self, X: Any, *, reset: bool) -> Labelled:
         """X's numbers; named columns are put in the fitted order."""
-        if not (hasattr(X, "columns") or isinstance(X, np.ma.MaskedArray | Labelled)):
+        frame = as_frame(X)
+        X = X if frame is None else frame
+        names = None if reset else self._fitted_names(X)
+        if not reset and names is None and _is_plain(X, getattr(self, "n_features_in_", -1)):
+            return Labelled(X)  # scikit-learn's checks would take longer than a row's transform
+        if names and (frame is not None or getattr(X, "column_labels", None)):
+            return matched(X, names, len(names))[0]
+        if frame is None and not isinstance(X, np.ma.MaskedArray | Labelled):
             X = check_array(X, accept_sparse=True, dtype="numeric", ensure_all_finite=False)
         data = as_labelled(X)
-        names = getattr(self, "feature_names_in_", None)
-        fitted = self.result_.column_labels if hasattr(self, "result_") else None
-        if names is None and fitted and sorted(fitted) == sorted(data.column_labels or ()):
-            names = fitted  # scikit-learn keeps names only if they are text
-        if reset or names is None or data.column_labels is None:
-            checked = data.values if isinstance(X, Labelled) else X
-            validate_data(self, checked, reset=reset, skip_check_array=True)
-        elif (order := column_order(data, list(names), len(names))) is not None:
-            data = Labelled(data.values[:, order], data.row_labels, list(names))
+        checked = data.values if isinstance(X, Labelled) else X
+        validate_data(self, checked, reset=reset, skip_check_array=True)
         return data
+
+    def _fitted_names(self, X: Any) -> list[str] | None:
+        """The names by which X's columns are to be matched, if any."""
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        # scikit-learn keeps names only if they are text.
+        fitted = self.result_.column_labels if hasattr(self, "result_") else None
+        labels = getattr(X, "columns", getattr(X, "column_labels", None))
+        is_same = fitted and labels is not None and sorted(fitted) == sorted(map(str, labels))
+        return fitted if is_same else None
 
     def _warn_if_cut_short(self, result: Factorization, max_iter: int, tol: float) -> None:
         if tol and not result.converged and result.n_iter >= max_iter:
@@ -114,3 +125,9 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         tags.input_tags.positive_only = not self._takes_negatives
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _is_plain(X: Any, width: int) -> bool:
+    """Whether X is an array of floats, dense or sparse, with some rows of this width."""
+    is_array = type(X) is np.ndarray or sp.issparse(X)
+    return is_array and X.dtype.kind == "f" and X.shape[1:] == (width,) and X.shape[0] > 0

@@ -145,18 +145,15 @@ class NMF(Factorizer):
         return result
 
     def _project(self, X: Labelled) -> NDArray:
-        result = getattr(self, "result_", None)  # there is none if components_ was set by hand
-        carried = self._penalties(X)[0]
-        if result is not None and as_tuple(self.penalty_W):
-            carried = carried_penalties(result, X.values.shape[0])
-        elif result is not None:
-            carried += carried_ridge(result)
         H: Any = self.components_
-        if result is not None and is_elsewhere(
-            X
-        ):  # the columns of a file are matched by name as it is read
-            H = Labelled(H, None, result.column_labels)
-        options: dict[str, Any] = self._shared_options(X) | {"penalty_W": carried}
+        options = self._shared_options(X)
+        if result := getattr(self, "result_", None):  # none if components_ was set by hand
+            if as_tuple(self.penalty_W):
+                options["penalty_W"] = carried_penalties(result, X.values.shape[0])
+            else:
+                options["penalty_W"] += carried_ridge(result)
+            if is_elsewhere(X):  # the columns of a file are matched by name as it is read
+                H = Labelled(H, None, result.column_labels)
         return project(X, H, **options)
 
     def _shared_options(self, X: Labelled) -> dict[str, Any]:
@@ -168,9 +165,11 @@ class NMF(Factorizer):
         }
 
     def _penalties(self, X: Labelled) -> list[tuple]:
+        own = [as_tuple(self.penalty_W), as_tuple(self.penalty_H)]
+        if not self.alpha_W and self.alpha_H in (0, "same"):
+            return own
         nets = elastic_nets(self.alpha_W, self.alpha_H, self.l1_ratio, X.values.shape)
-        own = self.penalty_W, self.penalty_H
-        return [as_tuple(net) + as_tuple(given) for net, given in zip(nets, own, strict=True)]
+        return [as_tuple(net) + given for net, given in zip(nets, own, strict=True)]
 
 
 def _opened(X: Any, memory: Any = None) -> Any:

@@ -67,8 +67,8 @@ def read_given(
     signed: bool = False,
 ) -> Given:
     """Check the caller's factors. If `signed`, one that is wholly held may be negative."""
-    A = _values(W, "W", observed.shape[0], observed.row_labels, rank, signed and hold_W is True)
-    B = _values(H, "H", observed.shape[1], observed.column_labels, rank, signed and hold_H is True)
+    A = given_values(W, "W", observed, rank, signed=signed and hold_W is True)
+    B = given_values(H, "H", observed, rank, signed=signed and hold_H is True)
     # The solver's factors should be near 1, whatever the caller's balance between them.
     if B.any():
         h_unit = float(np.abs(B).max())
@@ -82,9 +82,12 @@ def read_given(
     )
 
 
-def _values(
-    factor: Any, name: str, lines: int, labels: list[str] | None, rank: int, signed: bool
+def given_values(
+    factor: Any, name: str, observed: Observations, rank: int, *, signed: bool
 ) -> NDArray:
+    """The caller's W or H, checked, as (components, lines) in the order of X's lines."""
+    lines = observed.shape[name == "H"]
+    labels = observed.row_labels if name == "W" else observed.column_labels
     if factor is None:
         return np.empty((0, lines))
     data = as_labelled(factor, name)

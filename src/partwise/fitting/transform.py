@@ -7,22 +7,24 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from partwise.data import Labelled, as_labelled, observe
+from partwise.data import Labelled, Observations, as_labelled, observe
+from partwise.data.columns import matched
 from partwise.data.matrix import SQUARED_ERROR
-from partwise.data.weights import in_order, with_values
+from partwise.data.weights import is_numbering, with_values
 from partwise.errors import InputError
 from partwise.fitting.front import factorize
-from partwise.fitting.given import read_given
+from partwise.fitting.given import given_values
 from partwise.fitting.request import is_elsewhere
 from partwise.fitting.result import Factorization
 from partwise.losses import Beta
 from partwise.penalties.kinds import Penalty, Ridge, Yardstick
 from partwise.penalties.support import for_new_samples
 from partwise.penalties.text import restore
+from partwise.solvers.few_rows import newton_weights
 from partwise.solvers.least_squares import exact_weights
 
 _TOL = 1e-6  # tighter than a fit's, so that a row gets the same answer in any company
-_NAMES_SHOWN = 5
+_FEW_ROWS = 4  # under the squared error, more share one Gram matrix to advantage
 _PASSIVE_OPTIONS = {"callback", "max_iter", "penalty_W", "progress", "seed", "warn"}
 
 
@@ -35,18 +37,9 @@ def transform(result: Factorization, X: Any, **options: Any) -> NDArray:
     if is_elsewhere(X) and result.model == "nmf":
         fitted["penalty_W"] = carried_penalties(result, len(result.W))
         return project(X, Labelled(result.H, None, result.column_labels), **fitted | options)
-    data = as_labelled(X)
-    order = column_order(data, result.column_labels, result.H.shape[-1])
-    if order is not None:
-        weights = options.get("weights")
-        if (
-            weights is not None
-            and np.shape(getattr(weights, "values", weights))[1:] == data.values.shape[1:]
-        ):
-            given = as_labelled(weights, "weights")
-            by_name = in_order(given.values.T, given.column_labels, data.column_labels, "weights")
-            options["weights"] = Labelled(by_name[order].T, given.row_labels)
-        data = Labelled(data.values[:, order], data.row_labels, result.column_labels)
+    data, order = matched(X, result.column_labels, result.H.shape[-1])
+    if order is not None and options.get("weights") is not None:
+        options["weights"] = _in_models_order(options["weights"], order, result.column_labels)
     if result.model != "nmf":  # the other models are a layer above
         model = import_module("partwise.models").lookup(result.model)
         return model.transform(result, data, **options)
@@ -68,24 +61,16 @@ def carried_ridge(result: Factorization) -> tuple[Penalty, ...]:
     return (Ridge(result.extras["ridge_W"]),) if "ridge_W" in result.extras else ()
 
 
-def column_order(data: Labelled, wanted: list[str] | None, count: int) -> list[int] | None:
-    """Where the data keeps each of the model's columns, or None if they are in place."""
-    labels, width = data.column_labels, data.values.shape[1]
-    if wanted is None or labels is None or labels == wanted:
-        if width != count:
-            raise InputError(f"X has {width} features, but the model was fitted on {count}")
-        return None
-    position = {label: index for index, label in enumerate(labels)}
-    if missing := [label for label in wanted if label not in position]:
-        more = f" and {len(missing) - _NAMES_SHOWN} more" if len(missing) > _NAMES_SHOWN else ""
-        names = ", ".join(map(repr, missing[:_NAMES_SHOWN]))
-        raise InputError(f"X lacks columns that the model was fitted on: {names}{more}")
-    known = set(wanted)
-    if len(known) < len(wanted) or sum(label in known for label in labels) > len(wanted):
-        raise InputError(
-            "some columns share a name, so X must have the model's columns in the model's order"
-        )
-    return [position[label] for label in wanted]
+def _in_models_order(weights: Any, order: list[int], names: list[str] | None) -> Any:
+    """Weights follow X's columns, by name if they have the model's names, and else by place."""
+    if np.ndim(getattr(weights, "values", weights)) < 2:
+        return weights  # to be refused
+    given = as_labelled(weights, "weights")
+    labels = given.column_labels
+    if labels and not is_numbering(labels) and not set(labels).isdisjoint(names or ()):
+        return given if len(labels) == 1 else matched(given, names, len(order))[0]
+    is_as_wide = given.values.shape[1] > max(order)
+    return Labelled(given.values[:, order], given.row_labels) if is_as_wide else given
 
 
 def project(
@@ -113,11 +98,9 @@ def project(
     if is_elsewhere(X) or any(options.get(place) for place in ("memory", "scheduler", "device")):
         return _held_fit(X, H, tol=tol, **entries, **options)
     observed = observe(X, **entries)
-    is_plain = observed.loss == SQUARED_ERROR and observed.is_complete
-    if is_plain and not options.get("penalty_W") and set(options) <= _PASSIVE_OPTIONS:
-        held = read_given(observed, _rank(H), None, H, (), True, signed=allow_negative).B.values
-        if (W := exact_weights(observed, held)) is not None:
-            return W
+    is_direct = not options.get("penalty_W") and set(options) <= _PASSIVE_OPTIONS
+    if is_direct and (W := _solved(observed, H)) is not None:
+        return W
     sizes = np.ones((1, 1))
     if isinstance(observed.loss, Beta) and not options.get("penalty_W"):
         # Rows are separate problems; at one size, a quiet row is solved as closely as a loud one.
@@ -125,6 +108,16 @@ def project(
         observed = observed.with_values(values)
     W = _held_fit(observed, H, tol=tol, **options)
     return np.multiply(W, sizes, out=W)
+
+
+def _solved(observed: Observations, H: Any) -> NDArray | None:
+    """W by a method that is exact, where there is one that is also quicker than iterating."""
+    held = given_values(H, "H", observed, _rank(H), signed=observed.allow_negative)
+    is_plain = observed.loss == SQUARED_ERROR and observed.is_complete
+    is_signed = observed.allow_negative and held.min() < 0
+    is_few = observed.shape[0] <= _FEW_ROWS and not observed.is_sparse
+    W = newton_weights(observed, held) if (is_few or not is_plain) and not is_signed else None
+    return exact_weights(observed, held) if W is None and is_plain else W
 
 
 def _held_fit(X: Any, H: Any, **options: Any) -> NDArray:

@@ -1,5 +1,6 @@
 """What one look at a matrix's numbers can tell."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,7 @@ from numpy.typing import NDArray
 from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import maximum, minimum, where
 from partwise.kernels.jit import kernel
-from partwise.kernels.memory import load_part, store
-from partwise.kernels.packing import panel_width
+from partwise.kernels.memory import load_part, scratch, store
 from partwise.kernels.threads import run
 from partwise.kernels.vector import panel_lanes, total, zeros
 
@@ -28,24 +28,27 @@ class Survey(NamedTuple):
     gaps: int
     squares: float = 0.0  # their sum, which overflows long before the others do
 
+    @classmethod
+    def of_parts(cls, parts: Iterable[Sequence[float]]) -> "Survey":
+        total, least, greatest, nonzeros, negatives, gaps, squares = zip(*parts, strict=True)
+        counts = int(sum(nonzeros)), int(sum(negatives)), int(sum(gaps))
+        return cls(sum(total), min(least), max(greatest), *counts, sum(squares))
+
 
 def survey(numbers: NDArray) -> Survey:
     """Survey a contiguous array of float32 or float64."""
     flat = numbers.ravel(order="K").view()
     flat.flags.writeable = False
-    tasks = max(1, -(-flat.size // _TASK))
-    sums, ranges = np.zeros((tasks, 5)), np.empty((2, tasks, panel_width(flat.dtype)))
-    run(_survey, 16 * flat.size, flat, sums, ranges)
-    size, nonzeros, negatives, gaps, squares = sums.sum(axis=0).tolist()
-    least, greatest = float(ranges[0].min()), float(ranges[1].max())
-    return Survey(size, least, greatest, int(nonzeros), int(negatives), int(gaps), squares)
+    found = np.zeros((max(1, -(-flat.size // _TASK)), len(Survey._fields)))
+    run(_survey, 16 * flat.size, flat, found)
+    return Survey.of_parts(found.tolist())
 
 
 @kernel
-def _survey(board: NDArray, numbers: NDArray, sums: NDArray, ranges: NDArray) -> None:
+def _survey(board: NDArray, numbers: NDArray, found: NDArray) -> None:
     lanes = panel_lanes(numbers)
-    zero = zeros(numbers, lanes)
-    for task in claimed(board, len(sums)):
+    zero, ends = zeros(numbers, lanes), scratch(found, (2, lanes))
+    for task in claimed(board, len(found)):
         least, greatest = zero + np.inf, zero
         stop = min((task + 1) * _TASK, len(numbers))
         for start in range(task * _TASK, stop, _RUN):
@@ -60,7 +63,12 @@ def _survey(board: NDArray, numbers: NDArray, sums: NDArray, ranges: NDArray) ->
                 gaps = where(x == x, gaps, gaps + 1)
                 least = where(size > 0, minimum(least, size), least)
                 greatest = maximum(greatest, size)
-            for slot, vector in enumerate((sizes, nonzeros, negatives, gaps, squares)):
-                sums[task, slot] += total(vector)
-        store(ranges, (0, task, 0), least)
-        store(ranges, (1, task, 0), greatest)
+            found[task, 0] += total(sizes)
+            for slot, vector in enumerate((nonzeros, negatives, gaps, squares)):
+                found[task, 3 + slot] += total(vector)
+        store(ends, (0, 0), least)
+        store(ends, (1, 0), greatest)
+        found[task, 1] = np.inf
+        for lane in range(lanes):
+            found[task, 1] = min(found[task, 1], ends[0, lane])
+            found[task, 2] = max(found[task, 2], ends[1, lane])

@@ -13,10 +13,10 @@ from typing import Any
 from partwise import files
 from partwise.cli import fit_options, options, results
 from partwise.data import Labelled
+from partwise.data.columns import column_order
 from partwise.errors import InputError
 from partwise.files.folders import some
 from partwise.fitting import Factorization, load
-from partwise.fitting.transform import column_order
 from partwise.models.plsa import to_plsa
 from partwise.report import counted
 from partwise.report.fit import percent, transform_page
