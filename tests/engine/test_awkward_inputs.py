@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from sklearn.datasets import load_wine
 
 from partwise import NMF, Bregman, InputError, factorize, non_negative_factorization
 
@@ -135,3 +136,16 @@ def test_habits_from_scikit_learn():
         np.random.seed(0)  # noqa: NPY002
         fits.append(NMF(3, init="random").fit_transform(SMALL))
     np.testing.assert_array_equal(*fits)
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kl"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_component_for_each_column_fits_exactly_and_soon(loss, turned):
+    X = load_wine().data.T if turned else load_wine().data
+    fit = factorize(X, 13, loss=loss)
+    assert fit.converged and fit.n_iter < 1000
+    np.testing.assert_allclose(fit.W @ fit.H, X, rtol=1e-3, atol=1e-3)
+
+
+def test_numpy_integers_are_counts_like_any_other():
+    assert factorize(np.eye(200), np.int8(3), max_iter=np.uint8(255), tol=0).n_iter == 255

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.data.matrix import KULLBACK_LEIBLER, Matrix, Products, row_sums
-from partwise.data.statistics import MOST_TASKS
+from partwise.data.statistics import MOST_TASKS, summed
 from partwise.kernels.dense import dense_pass
 from partwise.kernels.host import PANEL_BYTES
 from partwise.kernels.packing import panel_width, panels, round_up
@@ -120,11 +120,8 @@ class Dense(Matrix):
             kernel, cut.work, self.values, self.weights, shape, long, short, beta, for_rows,
             with_loss, cut.task, cut.tile, P, Q, *outs, losses,
         )  # fmt: skip
-        P_out, Q_out = (
-            out[0] if for_rows else np.add.reduce(out[:, :k, :n])
-            for out, k in zip(outs, ranks, strict=True)
-        )
-        return P_out, Q_out, float(np.add.reduce(losses, axis=None)) if with_loss else 0.0
+        P, Q = [summed(out[:, :k, :n]) for out, k in zip(outs, ranks, strict=True)]
+        return P, Q, sum(losses.ravel().tolist()) if with_loss else 0.0
 
 
 class _Cut(NamedTuple):

@@ -78,7 +78,12 @@ def gram(B: NDArray) -> NDArray:
     panels, side = task_size(count, 2 * GRAM_PANELS), round_up(rank, ROWS)
     parts = np.zeros((-(-count // panels), side, side), B.dtype)
     run(gram_parts, B.size * (rank + 8), B, panels, parts)
-    return np.add.reduce(parts[:, :rank, :rank])
+    return summed(parts[:, :rank, :rank])
+
+
+def summed(parts: NDArray) -> NDArray:
+    """The sum of the tasks' parts, which a small matrix has just one of."""
+    return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.add.reduce(parts)
 
 
 def pair_products(B: NDArray) -> NDArray:

@@ -21,9 +21,10 @@ from partwise.solvers.loop import Callback
 from partwise.solvers.rules import Position, Updater
 from partwise.solvers.schedule import Schedule
 from partwise.starts.completion import completed
-from partwise.starts.named import Factors, named_start
+from partwise.starts.named import Factors, named_start, trivial_start
 
 Side = TypeVar("Side")
+Start = Callable[[np.random.Generator], Factors]
 
 _CLEAR_OF_ROUNDING = 0.01  # of X's size: float32 gives a larger loss to five digits or more
 
@@ -102,7 +103,7 @@ class Problem:
         """Arrays that follow from the finished factors, for the result to keep."""
         return {}
 
-    def _starts(self, number: int) -> list[Callable[[np.random.Generator], Factors]]:
+    def _starts(self, number: int) -> list[Start]:
         """Those that compete in this attempt."""
         if number:
             return [partial(self._start, "random")]
@@ -111,7 +112,10 @@ class Problem:
             # A sample can miss a rare component, so one start sees all of X.
             first, last = partial(self._rehearsed, "auto"), partial(self._rehearsed, "random")
             return [first, partial(self._start, "auto"), last]
-        return [partial(self._start, name) for name in (self.settings.start, *challengers)]
+        starts: list[Start] = [partial(self._start, n) for n in (self.settings.start, *challengers)]
+        if challengers and self.settings.rank == min(self.observed.shape):
+            starts[2:] = [lambda rng: trivial_start(self.matrix(self.plan.precisions[0]))]
+        return starts
 
     def _rehearsed(self, name: str, rng: np.random.Generator) -> Factors:
         matrix = self.matrix(self.plan.precisions[0])

@@ -41,11 +41,6 @@ class Whole(Observations):
     @classmethod
     def joined(cls, blocks: list["Whole"], **changes: Any) -> Self:
         """The blocks, one above the other, on a scale that suits them all."""
-        surveys = [block.numbers for block in blocks]
-        numbers = Survey(*map(sum, zip(*surveys, strict=True)))._replace(
-            least=min(each.least for each in surveys),
-            greatest=max(each.greatest for each in surveys),
-        )
         outline = Outline(
             (sum(block.shape[0] for block in blocks), blocks[0].shape[1]),
             np.result_type(*{block.dtype for block in blocks}),
@@ -54,7 +49,7 @@ class Whole(Observations):
         )
         totals = {
             "values": outline,
-            "numbers": numbers,
+            "numbers": Survey.of_parts(block.numbers for block in blocks),
             "glimpse": np.hstack([block.glimpse for block in blocks]),
             "stored_only": any(block.stored_only for block in blocks),
             "zeros_left_out": sum(block.zeros_left_out for block in blocks),

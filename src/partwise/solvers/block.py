@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from numpy.typing import NDArray
 
@@ -65,11 +65,8 @@ class Block:
         else:
             statistics = self.updater.statistics(self.matrix, self.A, B, False)
         position = self.updater.step(self.position, statistics, B, pace)
-        used = (
-            statistics
-            if isinstance(statistics, Quadratic) and position.change is not None
-            else None
-        )
+        is_exact = isinstance(statistics, Quadratic) and position.change is not None
+        used: Any = statistics if is_exact else None
         return replace(self, position=position, B=B if ahead is None else ahead, used=used)
 
     @cached_property

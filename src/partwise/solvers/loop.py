@@ -88,7 +88,7 @@ class _Bar:
         elif self.wanted is not False and time.monotonic() >= self.due:
             self.wanted = self.wanted or "ipykernel" in sys.modules or _is_terminal(sys.stderr)
             if self.wanted:
-                from tqdm.auto import tqdm
+                from tqdm import tqdm
 
                 self.shown = tqdm(desc=self.label, initial=iterations, leave=False)
 

@@ -1,6 +1,7 @@
 """The course of one fit: heats between starts, then the winner in each precision that it needs."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from partwise.solvers.alternation import Leader
 from partwise.solvers.loop import Callback, Run, Solver, has_stalled, iterate
 
 # A heat ends close enough to a local minimum to tell a good one from a poor one.
-_HEAT_TOL, _HEAT_WINDOW = 1e-3, 5
+_HEAT_TOL, _HEAT_WINDOW, _LONGEST_HEAT = 1e-3, 5, 300
 _CATCH_UP = 5  # windows: a start that would need more, at its present pace, has lost
 SINGLE_RESOLUTION = 1e-6  # the least relative gain, and relative loss, that float32 can judge
 
@@ -93,7 +94,7 @@ class Schedule:
             if number:
                 self.current, self._history = self.solver(start(), self.precisions[0]), []
             to_beat = winning[-1] if winning else np.inf
-            for history in self._steps():
+            for history in islice(self._steps(), _LONGEST_HEAT):
                 yield
                 if self.leader.loss < SINGLE_RESOLUTION * self.bulk:  # none can do much better
                     return

@@ -64,6 +64,14 @@ def _auto(observed: Observations, matrix: Matrix, rank: int, rng: Generator) -> 
     return factors if matrix.loss == SQUARED_ERROR else _speckled(observed, factors, rng)
 
 
+def trivial_start(matrix: Matrix) -> Factors:
+    """X itself and the identity: exact, where there is a component for each row or column."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return trivial_start(matrix.T)[::-1]
+    identity = np.eye(matrix.shape[1], dtype=matrix.dtype)
+    return np.maximum(matrix.cross(identity), 0), identity
+
+
 def _speckled(observed: Observations, factors: Factors, rng: Generator) -> Factors:
     """The factors with small random numbers in place of their zeros."""
     size = np.float32(_mean_entry(observed) / 100)
