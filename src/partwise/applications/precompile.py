@@ -17,7 +17,7 @@ from partwise.models.exact import exact
 
 _DTYPES = np.float32, np.float64
 _LIKELIHOODS = "poisson", "gaussian"
-_RANKS = range(2, 65, 2)  # sparse products have a kernel for each width in registers
+_RANKS = range(2, 65, 2)  # sparse kernels are compiled for each width in registers
 
 
 def compile_kernels() -> None:
@@ -34,9 +34,14 @@ def compile_kernels() -> None:
 def _engine(X: np.ndarray) -> None:
     for values in (X, sp.csr_array(X)):
         for loss, solver in (*product((2, 1, 0, 0.5), ("auto", "mu")), (2, "cd")):
-            factorize(values, 2, loss=loss, solver=solver, max_iter=2).transform(values[:2])
+            fit = factorize(values, 2, loss=loss, solver=solver, max_iter=2)
+            fit.transform(values[:2])
+            fit.transform(values, max_iter=2)
     for dtype, rank in product(_DTYPES, _RANKS):
-        observe(sp.csr_array(X)).pack(dtype).cross(np.ones((rank, X.shape[1]), dtype))
+        matrix = observe(sp.csr_array(X), "kl").pack(dtype)
+        A, B = (np.ones((rank, lines), dtype) for lines in X.shape)
+        matrix.cross(B)
+        matrix.ratio(A, B)
 
 
 def _penalties(X: np.ndarray) -> None:

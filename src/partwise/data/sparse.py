@@ -184,10 +184,7 @@ class Sparse(Matrix):
         Q_factor: NDArray,
         with_loss: bool,
     ) -> Products:
-        lanes = register_width(self.dtype)
-        width = round_up(len(A), lanes)
-        is_narrow = width == round_up(len(P_factor), lanes) <= 2 * lanes
-        kernel = sparse_pass(*loss.formula, not self.is_complete, width * is_narrow)
+        kernel = sparse_pass(*loss.formula, not self.is_complete, self._width(loss, A, P_factor))
         corrected = Q_factor[:0] if self.is_complete else Q_factor
         P, Q, value = self._run(kernel, loss.beta, A, B, P_factor, corrected, with_loss)
         if self.zeros is None:
@@ -199,6 +196,13 @@ class Sparse(Matrix):
         # Where gaps take away a whole sum, what is left of it is rounding.
         Q[64 * np.finfo(self.dtype).eps * Q_zeros > Q] = 0
         return P, Q, value + value_zeros
+
+    def _width(self, loss: Beta, A: NDArray, P_factor: NDArray) -> int:
+        """The width to compile for, or 0. Each takes seconds, so only counts get their own."""
+        lanes = register_width(self.dtype)
+        is_common = loss == KULLBACK_LEIBLER and self.is_complete and self.dtype == np.float32
+        is_narrow = len(A) == len(P_factor) <= 2 * lanes
+        return round_up(len(A), lanes) if is_common and is_narrow else 0
 
     def _split(self, tasks: int) -> NDArray:
         """Bounds of rows that share the work evenly, and fall on whole registers."""

@@ -83,7 +83,8 @@ class Problem:
         """W and H, and their loss on the packed scale, to the precision of X's type."""
         (W, H), observed, loss = self.finished(A, B), self.observed, 0.0
         if observed.dtype == A.dtype == np.float32:
-            loss = self.matrix(np.float32).divergence(A, B)
+            matrix = self.matrix(np.float32)  # by a kernel that the fit has compiled already
+            loss = matrix.ratio(A, B).loss if self.plan.rule == "mu" else matrix.divergence(A, B)
         if not loss > _CLEAR_OF_ROUNDING * observed.size:
             loss = observed.divergence(np.divide(W.T, observed.scale, dtype=float), H)
         return (W, H), max(float(loss), 0.0)
