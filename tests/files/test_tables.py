@@ -361,6 +361,15 @@ def test_long_table(saved):
         read(saved(text + "y,b,2\n"), long=True)
 
 
+def test_a_long_table_names_a_slip_in_a_label_and_a_further_column(saved):
+    with pytest.warns(ReadWarning, match="'North' and 'north\\.' were taken as different"):
+        assert read(saved("s,m,v\nNorth,Zn,1\nnorth.,Cu,2\n"), long=True).values.shape == (2, 2)
+    with pytest.warns(ReadWarning, match="left out: 'by'"):
+        assert read(saved("s,m,v,by\nx,Zn,1,a\ny,Cu,2,b\n"), long=True).values.sum() == 3
+    with pytest.raises(InputError, match="has 4 columns"):
+        read(saved("s,m,v,w\nx,Zn,1,5\ny,Cu,2,6\n"), long=True)
+
+
 def test_cells_as_typed(saved):
     table = read_table(
         saved('Ratings\nuser,Item,stars\n007,"a, b",4\n7,NA,\n\n007,c,oops\n8,c,1\n')

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import polars as pl
 
 from partwise.data.labelled import Labelled
 from partwise.errors import InputError
@@ -82,16 +83,12 @@ def _last_row_summary(
 def _from_long(table: Table, options: Options) -> Labelled:
     from scipy.sparse import csr_array
 
-    if table.width != 3:
+    if table.width < 3 or any(map(table.is_numeric, range(3, table.width))):
         raise InputError(
             f"{table.source} has {table.width} columns; a long table has three: row, column, value"
         )
-    (rows, row_labels), (columns, column_labels) = table.codes(0), table.codes(1)
-    for column, codes, labels in ((0, rows, row_labels), (1, columns, column_labels)):
-        if "" in labels:
-            raise InputError(
-                f"{table.place(int(np.argmax(codes == labels.index(''))), column)} is empty"
-            )
+    note_unused(table, Roles([0, 1], [2]))
+    (rows, row_labels), (columns, column_labels) = _keys(table, 0), _keys(table, 1)
     shape = len(row_labels), len(column_labels)
     matrix = csr_array((table.numbers(2, options.missing), (rows, columns)), shape=shape)
     if matrix.nnz < len(table):
@@ -103,3 +100,16 @@ def _from_long(table: Table, options: Options) -> Labelled:
             f"{column_labels[columns[again]]}) of line {table.lines[first]}"
         )
     return Labelled(matrix, row_labels, column_labels)
+
+
+def _keys(table: Table, column: int) -> tuple[np.ndarray, list[str]]:
+    """The codes and labels of a long table's column, where a slip would make a new label."""
+    codes, labels = table.codes(column)
+    if "" in labels:
+        row = int(np.argmax(codes == labels.index("")))
+        raise InputError(f"{table.place(row, column)} is empty")
+    folded = pl.Series(labels).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    for again in (~folded.is_first_distinct()).arg_true()[:1]:
+        first = labels[(folded == folded[again]).arg_true()[0]]
+        note(f"{table.source}: {first!r} and {labels[again]!r} were taken as different labels")
+    return codes, labels
