@@ -14,9 +14,10 @@ from partwise.data.conversion import as_labelled
 from partwise.data.dense import Dense
 from partwise.data.labelled import Labelled
 from partwise.data.matrix import SQUARED_ERROR, Matrix
-from partwise.data.sparse import Sparse, Zeros
+from partwise.data.sparse import Sparse
 from partwise.data.tiled import Tiled
 from partwise.data.weights import aligned, at_entries, replaced, sampled, unweighted, with_values
+from partwise.data.zeros import Zeros
 from partwise.errors import InputError
 from partwise.kernels.survey import Survey
 from partwise.losses import Beta, Bregman, Loss, as_loss

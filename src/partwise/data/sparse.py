@@ -8,54 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.data.dense import Dense
-from partwise.data.matrix import KULLBACK_LEIBLER, SQUARED_ERROR, Matrix, Products, row_sums
-from partwise.data.statistics import MOST_TASKS, gram
-from partwise.kernels.blas import serial_blas
+from partwise.data.matrix import KULLBACK_LEIBLER, SQUARED_ERROR, Matrix, Products
+from partwise.data.statistics import MOST_TASKS
+from partwise.data.zeros import Zeros
 from partwise.kernels.packing import register_width, round_up, table
 from partwise.kernels.sparse import GROUP, sparse_pass, sparse_product
+from partwise.kernels.survey import survey
 from partwise.kernels.threads import run, thread_limit
 from partwise.kernels.transposition import count_columns, sort_by_column
 from partwise.losses import Beta
 
 _ENTRY_WORK = 64  # the cost of reaching a stored entry, in multiply-adds
 _MOST_REGISTERS = 4  # for one row's sums
-
-
-@dataclass(frozen=True, eq=False)
-class Zeros:
-    """The unstored entries, where they are zeros and not gaps, with their weights if any."""
-
-    weights: NDArray | None  # (n, 1) or (1, m)
-
-    @property
-    def T(self) -> "Zeros":
-        return Zeros(None if self.weights is None else self.weights.T)
-
-    def products(
-        self, loss: Beta, A: NDArray, B: NDArray, Q_factor: NDArray, with_loss: bool
-    ) -> tuple[NDArray, float]:
-        """Q_factor @ Q.T and the loss, were every entry of X zero."""
-        if loss not in (SQUARED_ERROR, KULLBACK_LEIBLER):
-            zeros = Dense.of_zeros((A.shape[1], B.shape[1]), self.weights, loss, A.dtype)
-            return zeros.products(loss, A, B, B[:0], Q_factor, with_loss)[1:]
-        by_row = self.weights is not None and self.weights.shape[1] == 1
-        u, v = (self.weights, None) if by_row else (None, self.weights)
-        u = None if u is None else u.T
-        if loss == KULLBACK_LEIBLER:
-            Q = _weigh(row_sums(_weigh(Q_factor, v)), u)
-            sums = [np.add.reduce(_weigh(F, w), axis=1) for F, w in ((A, u), (B, v))]
-            return Q, float(np.dot(*(s.astype(float) for s in sums)))
-        with serial_blas():
-            Q = _weigh(_weigh(Q_factor, v) @ B.T @ A, u)
-        if not with_loss:
-            return Q, 0.0
-        grams = [gram(F if w is None else F * np.sqrt(w)) for F, w in ((A, u), (B, v))]
-        return Q, float(np.sum(grams[0] * grams[1], dtype=float)) / 2
-
-
-def _weigh(factor: NDArray, weights: NDArray | None) -> NDArray:
-    return factor if weights is None else factor * weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,29 +50,16 @@ class Sparse(Matrix):
     ) -> "Sparse":
         """Pack scale * X, a canonical CSR matrix, sharing its arrays where their types allow."""
         values = X.data
-        if values.dtype not in (dtype, np.float32) or not 1e-9 < scale < 1e9:
-            values, scale = (
-                np.multiply(values, scale, out=np.empty(len(values), dtype), dtype=float),
-                1.0,
-            )
+        if values.dtype not in (dtype, np.float32) or not 1e-6 < scale < 1e6:
+            values = np.multiply(values, scale, out=np.empty(len(values), dtype), dtype=float)
+            scale = 1.0
         if loss.beta <= 0:
             values = np.where(values == 0, np.nan, values)
         indices = X.indices.astype(np.int32, copy=False).view(np.uint32)
         is_complete = zeros is not None and weights is None and not has_gaps
         weights = None if weights is None else _entries(weights.astype(dtype))
-        starts = X.indptr.astype(np.int64)
-        return cls(
-            X.shape,
-            np.dtype(dtype),
-            loss,
-            starts,
-            _entries(indices),
-            _entries(values),
-            weights,
-            scale,
-            zeros,
-            is_complete,
-        )
+        arrays = X.indptr.astype(np.int64), _entries(indices), _entries(values), weights
+        return cls(X.shape, np.dtype(dtype), loss, *arrays, scale, zeros, is_complete)
 
     @property
     def cost(self) -> int:  # type: ignore[override]
@@ -127,22 +78,12 @@ class Sparse(Matrix):
         starts = np.zeros(self.shape[1] + 1, np.uint64)
         np.cumsum(counts.sum(axis=0), out=starts[1:])
         places = np.cumsum(counts, axis=0) - counts + starts[:-1]
-        stored = self.starts[-1]
-        rows = np.empty_like(self.indices[:stored])
+        rows = np.empty_like(self.indices)
 
         def by_column(values: NDArray) -> NDArray:
-            out = np.empty_like(values[:stored])
-            run(
-                sort_by_column,
-                work,
-                self.starts,
-                self.indices,
-                values,
-                bounds,
-                places.copy(),
-                rows,
-                out,
-            )
+            out = np.empty_like(values)
+            entries = self.starts, self.indices, values
+            run(sort_by_column, work, *entries, bounds, places.copy(), rows, out)
             return _entries(out)
 
         return replace(
@@ -163,16 +104,14 @@ class Sparse(Matrix):
         rounds = -(-registers // _MOST_REGISTERS)
         lanes = -(-registers // rounds) * register_width(self.dtype)
         out = np.empty((len(B), self.shape[0]), self.dtype)
-        arrays = (
-            self.starts,
-            self.indices,
-            self.values,
-            self.scale,
-            self._bounds,
+        arrays = self.starts, self.indices, self.values, self.scale, self._bounds
+        run(
+            sparse_product(lanes),
+            len(self.values) * (_ENTRY_WORK + len(B)),
+            *arrays,
             table(B, lanes),
             out,
         )
-        run(sparse_product(lanes), len(self.values) * (_ENTRY_WORK + len(B)), *arrays)
         return out
 
     def products(
@@ -196,6 +135,12 @@ class Sparse(Matrix):
         # Where gaps take away a whole sum, what is left of it is rounding.
         Q[64 * np.finfo(self.dtype).eps * Q_zeros > Q] = 0
         return P, Q, value + value_zeros
+
+    def divergence(self, A: NDArray, B: NDArray) -> float:
+        if not (self.is_complete and self.loss == SQUARED_ERROR):
+            return super().divergence(A, B)
+        squares = survey(self.values.astype(self.dtype, copy=False)).squares * self.scale**2
+        return self.quadratic(B).loss(A, squares)
 
     def _width(self, loss: Beta, A: NDArray, P_factor: NDArray) -> int:
         """The width to compile for, or 0. Each takes seconds, so only counts get their own."""

@@ -36,6 +36,11 @@ class Quadratic:
         shared, varied = (other, self) if self.per_sample else (self, other)
         return Quadratic(triangle(shared.gram) + varied.gram, self.cross + other.cross, True)
 
+    def loss(self, A: NDArray, squares: float) -> float:
+        """From one shared Gram matrix and the sum of X's squares. It cancels in a close fit."""
+        model = np.einsum("ab,ab", gram(A), self.gram, dtype=float)
+        return float((squares + model) / 2 - np.einsum("ai,ai", A, self.cross, dtype=float))
+
     def ratio(self, A: NDArray) -> "Ratio":
         """The same gradient, split in two."""
         if not self.per_sample:

@@ -165,8 +165,8 @@ def standard_form(A: NDArray, B: NDArray, scale: float, dtype: Any) -> tuple[NDA
 
 
 def _lengths(factor: NDArray) -> NDArray:
-    """The length of each row, whose squares may be beyond the range of its type."""
-    peaks = np.abs(factor).max(axis=1).astype(float) + np.finfo(factor.dtype).tiny
-    return peaks * [
-        np.sqrt(np.square(row / peak).sum()) for row, peak in zip(factor, peaks, strict=True)
-    ]
+    """The length of each row, even where its squares are beyond the range of a float."""
+    lengths = np.sqrt(np.einsum("ai,ai->a", factor, factor, dtype=float))
+    for a in np.flatnonzero(~((lengths > 1e-140) & (lengths < 1e140))):
+        lengths[a] = np.hypot.reduce(factor[a], initial=0)
+    return lengths

@@ -30,4 +30,4 @@ def partner(matrix: Matrix, B: NDArray) -> NDArray:
 
 def filled(factor: NDArray, amounts: NDArray | float) -> NDArray:
     """The factor with `amounts` in place of its zeros, from which multiplying cannot escape."""
-    return np.where(factor > 0, factor, amounts).astype(factor.dtype, copy=False)
+    return np.maximum(factor, (factor <= 0) * np.asarray(amounts, factor.dtype))
