@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from partwise.data import Labelled, Observations, as_labelled
+from partwise.data import Labelled, Observations
 from partwise.errors import InputError
 from partwise.estimators.base import Factorizer
 from partwise.estimators.nmf import NMF, elastic_nets, read_start
@@ -189,10 +189,8 @@ class MiniBatchNMF(Factorizer):
     def _read(self, X: Any, *, reset: bool) -> Labelled:
         is_plain = type(X) in (np.ndarray, sp.csr_array, sp.csr_matrix) and X.dtype.kind == "f"
         if is_plain and not reset and not self._columns and X.shape[1:] == (self.n_features_in_,):
-            data = as_labelled(X)  # scikit-learn's checks would take longer than a small batch
-        else:
-            data = super()._read(X, reset=reset)
-        return data
+            return Labelled(X)  # scikit-learn's checks would take longer than a small batch
+        return super()._read(X, reset=reset)
 
     def _open(self, X: Labelled, W: Any, H: Any) -> tuple[Recipe, Stream | None]:
         """The recipe, and a stream if the caller has given a start."""

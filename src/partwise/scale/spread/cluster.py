@@ -36,6 +36,7 @@ _PATIENCE = 30  # seconds, for a scheduler to answer or a worker to join
 _FAN_IN = 8  # figures that one task, or the client, adds up
 _SAMPLE_ENTRIES = 1 << 20  # the sample's fit is the one part that only one worker can do
 _BLOCK_BYTES = 64 << 20
+_UNEVEN = 1.05  # the tallest block over the mean, at most
 _MOST_LOSSES = 3  # in a row, of blocks that the client must send again
 
 
@@ -201,8 +202,12 @@ class Cluster:
 
 
 def _in_blocks(X: da.Array, threads: int) -> da.Array:
-    """Whole rows, in equally many blocks for each thread."""
+    """Whole rows, in equally many blocks for each thread. Cutting them anew copies all of X."""
     count = threads * math.ceil(min(X.npartitions, X.nbytes / _BLOCK_BYTES) / threads)
+    heights = X.chunks[0]
+    is_even = len(heights) % threads == 0 and max(heights) <= _UNEVEN * np.mean(heights)
+    if is_even and min(heights) and count <= len(heights) <= 2 * count:
+        return X.rechunk({1: -1})
     return X.rechunk((math.ceil(X.shape[0] / count), -1))
 
 
