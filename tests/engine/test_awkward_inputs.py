@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.datasets import load_wine
 
-from partwise import NMF, Bregman, InputError, factorize, non_negative_factorization
+from partwise import NMF, Bregman, InputError, Labelled, factorize, non_negative_factorization
 
 rng = np.random.default_rng(0)
 SMALL, MEDIUM = (
@@ -149,3 +149,15 @@ def test_a_component_for_each_column_fits_exactly_and_soon(loss, turned):
 
 def test_numpy_integers_are_counts_like_any_other():
     assert factorize(np.eye(200), np.int8(3), max_iter=np.uint8(255), tol=0).n_iter == 255
+
+
+@pytest.mark.parametrize("storage", ["dense", "sparse", "stored only"])
+def test_lines_with_no_observed_value_are_named(storage):
+    X = np.arange(1.0, 21).reshape(5, 4)
+    X[3], X[:, 1], X[0, 0] = np.nan, np.nan, np.nan
+    unstored = "missing" if storage == "stored only" else "zero"
+    X = X if storage == "dense" else sp.csr_array(np.nan_to_num(X) if unstored == "missing" else X)
+    with pytest.warns(UserWarning) as caught:
+        fit = factorize(Labelled(X, None, list("abcd")), 1, unstored=unstored)
+    assert [str(each.message).rpartition(": ")[2] for each in caught] == ["3.", "'b'."]
+    assert fit.extras["unobserved_rows"].tolist() == [3]

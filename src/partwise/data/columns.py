@@ -4,9 +4,7 @@ from typing import Any
 
 from partwise.data.conversion import as_frame, as_labelled
 from partwise.data.labelled import Labelled
-from partwise.errors import InputError
-
-_NAMES_SHOWN = 5
+from partwise.errors import InputError, some
 
 
 def matched(X: Any, wanted: list[str] | None, count: int) -> tuple[Labelled, list[int] | None]:
@@ -32,9 +30,8 @@ def column_order(data: Labelled, wanted: list[str] | None, count: int) -> list[i
         return None
     position = {label: index for index, label in enumerate(labels)}
     if missing := [label for label in wanted if label not in position]:
-        more = f" and {len(missing) - _NAMES_SHOWN} more" if len(missing) > _NAMES_SHOWN else ""
-        names = ", ".join(map(repr, missing[:_NAMES_SHOWN]))
-        raise InputError(f"X lacks columns that the model was fitted on: {names}{more}")
+        names = some([repr(label) for label in missing])
+        raise InputError(f"X lacks columns that the model was fitted on: {names}")
     known = set(wanted)
     if len(known) < len(wanted) or sum(label in known for label in labels) > len(wanted):
         raise InputError(

@@ -79,20 +79,15 @@ def sampled(X: Any, weights: Any) -> tuple[NDArray, NDArray]:
     places: tuple
     if sp.issparse(X):
         entries = np.arange(0, X.nnz, 1 + X.nnz // _SAMPLE**2)
-        x, places = (
-            X.data[entries],
-            (np.searchsorted(X.indptr, entries, "right") - 1, X.indices[entries]),
-        )
+        x, rows = X.data[entries], np.searchsorted(X.indptr, entries, "right") - 1
+        places = rows, X.indices[entries]
         if sp.issparse(weights):
             return np.abs(x, dtype=float), weights.data[entries]
-    elif isinstance(X, np.ndarray):
+    else:
         places = tuple(slice(None, None, 1 + size // _SAMPLE) for size in X.shape)
         x = X[places]
-    else:  # they are elsewhere
-        return np.empty(0), np.empty(0)
-    return np.abs(x, dtype=float), np.broadcast_to(1.0 if weights is None else weights, X.shape)[
-        places
-    ]
+    weights = np.broadcast_to(1.0 if weights is None else weights, X.shape)
+    return np.abs(x, dtype=float), weights[places]
 
 
 def at_entries(array: Any, pattern: Any) -> NDArray:

@@ -18,6 +18,7 @@ from partwise.estimators.base import Factorizer
 from partwise.fitting import Factorization, factorize
 from partwise.fitting.request import is_elsewhere, library_of
 from partwise.fitting.transform import carried_penalties, carried_ridge, project
+from partwise.fitting.unobserved import warn_of_unobserved
 from partwise.penalties import ElasticNet, as_tuple
 from partwise.starts.named import STARTS
 
@@ -142,6 +143,7 @@ class NMF(Factorizer):
             **self._shared_options(X) | fit_options,
         )
         self._warn_if_cut_short(result, self.max_iter, self.tol)
+        warn_of_unobserved(result)
         return result
 
     def _project(self, X: Labelled) -> NDArray:

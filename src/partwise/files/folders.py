@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from partwise.errors import InputError
+from partwise.errors import InputError, some
 from partwise.files.output import read_manifest
 
 SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -25,12 +25,6 @@ def list_files(folder: Path, wanted: Callable[[Path], bool], noun: str) -> dict[
     if others:
         warnings.warn(f"Left out, as they are not {noun}: {some(others)}.", stacklevel=2)
     return kept
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    """The first few of `names`, and how many more there are."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def _walk(folder: Path) -> list[Path]:

@@ -9,6 +9,7 @@ from partwise.fitting.request import Request, is_elsewhere
 from partwise.fitting.restarts import best_of, warn_if_cut_short
 from partwise.fitting.result import Factorization, factorization
 from partwise.fitting.settings import Settings
+from partwise.fitting.unobserved import unobserved_lines, warn_of_unobserved
 from partwise.solvers.loop import Callback
 from partwise.storage import StrPath
 
@@ -77,7 +78,7 @@ def factorize(
     shuffle : bool
         Coordinate descent takes the components in a new random order each time.
     warn : bool
-        Whether to warn of a fit that runs out of iterations.
+        Whether to warn of a fit that runs out of iterations, and of lines that are all gaps.
     memory : a size such as "500MB", optional
         Fit from disk, in blocks of rows. A file too large for memory is fitted so unasked.
     scheduler : an address or a Dask client, optional
@@ -104,6 +105,7 @@ def factorize(
         result = solve(request.problem(X))
     if warn:
         warn_if_cut_short(result, max_iter, tol)
+        warn_of_unobserved(result)
     return result
 
 
@@ -115,5 +117,7 @@ def solve(problem: Problem) -> Factorization:
     )
     more_settings, extras = problem.recorded()
     extras |= problem.derived(W, H)
+    if problem.given.B.is_free.any():
+        extras |= unobserved_lines(observed, W, H)
     chosen = {**vars(settings), "method": problem.plan.name, **more_settings}
     return factorization(observed, W, H, record, chosen, extras=extras)

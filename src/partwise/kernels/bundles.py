@@ -12,10 +12,10 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from partwise.kernels.board import claimed
 from partwise.kernels.elementwise import Numbers, maximum, sqrt, where
 from partwise.kernels.jit import inlined, kernel
 from partwise.kernels.memory import entries, item, load, scratch, store, transpose_square
-from partwise.kernels.threads import claimed
 from partwise.kernels.vector import (
     Lowering,
     Value,

@@ -15,10 +15,8 @@ import numpy as np
 from numba import config
 
 from partwise.kernels.blas import blas_threads
-from partwise.kernels.board import BOARD, FAILED, MOST_THREADS, SEAT, THREADS, claimed, close, serve
+from partwise.kernels.board import BOARD, FAILED, MOST_THREADS, SEAT, THREADS, close, serve
 from partwise.kernels.memory import aligned
-
-__all__ = ["claimed", "run", "thread_limit"]
 
 WORK_PER_THREAD = 500_000  # multiply-adds: some 10 microseconds, the cost of moving the data
 

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from partwise import files
 from partwise.applications.apportion.times import parse_times
 from partwise.data import Labelled, as_labelled
-from partwise.errors import InputError
-from partwise.files.folders import some
+from partwise.errors import InputError, some
 
 # What monitoring networks write for "not measured". No concentration is that far below zero.
 SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -99999)

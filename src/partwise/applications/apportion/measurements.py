@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from partwise.applications.apportion.inputs import find, samples_of, species_of, uncertainties_for
 from partwise.data import Labelled
-from partwise.errors import InputError
-from partwise.files.folders import some
+from partwise.errors import InputError, some
 
 WEAK_INFLATION = 3
 MEDIAN_INFLATION = 4

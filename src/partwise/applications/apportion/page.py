@@ -10,7 +10,7 @@ from partwise import report
 from partwise.applications.apportion import tables
 from partwise.applications.apportion.analysis import Apportionment
 from partwise.applications.apportion.bootstrap import MAPPED
-from partwise.files.folders import some
+from partwise.errors import some
 from partwise.report.selection import survey_section
 
 WELL_MAPPED = 0.8

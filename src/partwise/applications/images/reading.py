@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from partwise.applications.parallel import in_parallel
-from partwise.errors import InputError
-from partwise.files.folders import list_files, some
+from partwise.errors import InputError, some
+from partwise.files.folders import list_files
 
 DEFAULT_PIXELS = 128 * 128
 MOST_PIXELS = 2048 * 2048

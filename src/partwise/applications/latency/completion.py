@@ -20,8 +20,7 @@ from partwise.applications.latency.validation import (
     median_by_sender,
 )
 from partwise.data import Labelled
-from partwise.errors import InputError
-from partwise.files.folders import some
+from partwise.errors import InputError, some
 from partwise.fitting.settings import generator, require_count
 from partwise.selection import Rank, RankSurvey, resolve_rank, run_all
 from partwise.storage import StrPath, read_archive, write_archive

@@ -13,8 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from partwise import files
 from partwise.data import Labelled, as_labelled
-from partwise.errors import InputError
-from partwise.files.folders import some
+from partwise.errors import InputError, some
 
 MOST_HOSTS = 10_000
 FEWEST_PAIRS = 10

@@ -18,8 +18,8 @@ from partwise.applications.topics.tables import LONGEST_LABEL, WIDEST_TABLE, rea
 from partwise.applications.topics.texts import Texts, numbered
 from partwise.applications.topics.words import count_words
 from partwise.data import Labelled, as_labelled
-from partwise.errors import InputError
-from partwise.files.folders import list_files, some
+from partwise.errors import InputError, some
+from partwise.files.folders import list_files
 from partwise.report.text import shorten
 from partwise.scale import Blocks, parse_size, read_within, too_large
 from partwise.scale.memory import limit_of

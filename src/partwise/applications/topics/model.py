@@ -13,8 +13,7 @@ from partwise.applications.shares import proportions
 from partwise.applications.topics import clusters, weighting
 from partwise.applications.topics.batches import Counts, by_row, mapped, summed
 from partwise.applications.topics.corpus import Corpus, as_corpus
-from partwise.errors import InputError
-from partwise.files.folders import some
+from partwise.errors import InputError, some
 from partwise.fitting.transform import project
 from partwise.selection import RankSurvey
 from partwise.storage import StrPath, read_archive, write_archive

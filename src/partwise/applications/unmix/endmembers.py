@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from partwise.applications.unmix import cones
 from partwise.applications.unmix.anomalies import find_anomalies
-from partwise.applications.unmix.mixing import some
+from partwise.applications.unmix.mixing import some_rows
 from partwise.applications.unmix.purest import MOST_PIXELS, TRIAL_PIXELS, Guess, extremes, purest
 from partwise.applications.unmix.subspace import Subspace, subspace
 
@@ -53,7 +53,7 @@ def _corners(
 ) -> tuple[NDArray, NDArray]:
     """The spectra, and how many pure pixels are behind each."""
     rng, held = np.random.default_rng(seed), len(known)
-    trial, guesses = some(X, TRIAL_PIXELS, rng), list(extremes(X, space, known, seed))
+    trial, guesses = some_rows(X, TRIAL_PIXELS, rng), list(extremes(X, space, known, seed))
     pure = purest(X, trial, guesses, rng)
     spectra, counts = pure.space.denoised(pure.spectra, pure.counts), pure.counts.copy()
     spectra[:held], counts[:held] = known, 0
@@ -64,7 +64,7 @@ def _corners(
     has_sharp_faces = space.is_white or min(outside) > FAR_OUTSIDE
     if has_sharp_faces and (case == "mixed" or not _suffices(trial, pure)):
         roomiest = guesses[int(np.argmin(outside))]
-        edges = cones.enclosing(X[some(roomiest.pixels, MOST_PIXELS, rng)], roomiest)
+        edges = cones.enclosing(X[some_rows(roomiest.pixels, MOST_PIXELS, rng)], roomiest)
         if case == "mixed" or not cones.are_reached(X, edges[held:], space):
             return edges, np.zeros_like(counts)
     # A little of a bright material swamps a dark one. For the others, a blurred cone is less to be

@@ -35,6 +35,6 @@ def thinned(X: NDArray, most: int) -> NDArray:
     return X[:: -(-len(X) // most)]
 
 
-def some(X: NDArray, most: int, rng: np.random.Generator) -> NDArray:
+def some_rows(X: NDArray, most: int, rng: np.random.Generator) -> NDArray:
     """Random rows, in their order."""
     return X if len(X) <= most else X[np.sort(rng.choice(len(X), most, replace=False))]

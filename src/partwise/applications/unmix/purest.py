@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.applications.unmix.anomalies import ODD_SHARE, usual_pixels
-from partwise.applications.unmix.mixing import amounts, distances, some, thinned
+from partwise.applications.unmix.mixing import amounts, distances, some_rows, thinned
 from partwise.applications.unmix.subspace import Subspace, subspace
 from partwise.data import Quadratic
 from partwise.selection import match_components
@@ -52,12 +52,12 @@ def extremes(X: NDArray, space: Subspace, known: NDArray, seed: int) -> Iterator
 
 def purest(X: NDArray, trial: NDArray, guesses: list[Guess], rng: np.random.Generator) -> Guess:
     """The means of pure pixels, from whichever guess leads to the best fit."""
-    tried = [_clustered(X[some(guess.pixels, TRIAL_PIXELS, rng)], guess) for guess in guesses]
+    tried = [_clustered(X[some_rows(guess.pixels, TRIAL_PIXELS, rng)], guess) for guess in guesses]
     # The oddest pixels may be a rare material's purest, so leaving them out must plainly pay.
     handicaps = [1 if len(guess.pixels) == len(X) else ODD_HANDICAP for guess in tried]
     misfit = [_misfits(trial, guess.spectra).mean() for guess in tried]
     best = tried[int(np.argmin(np.multiply(misfit, handicaps)))]
-    pixels = some(X, MOST_PIXELS, rng)
+    pixels = some_rows(X, MOST_PIXELS, rng)
     misfits = _misfits(pixels, best.spectra)
     is_usual = misfits <= ODD_MISFIT * np.median(misfits) + best.space.tolerance
     return _recentred(pixels[is_usual], best, PURE, best.space.reach)

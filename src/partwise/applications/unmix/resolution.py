@@ -13,7 +13,7 @@ from partwise.applications.unmix.constraints import factors
 from partwise.applications.unmix.endmembers import endmembers
 from partwise.applications.unmix.inputs import References, as_cube, references
 from partwise.applications.unmix.library import named
-from partwise.applications.unmix.mixing import distances, some
+from partwise.applications.unmix.mixing import distances, some_rows
 from partwise.applications.unmix.preparation import Prepared, prepare
 from partwise.applications.unmix.result import Unmixing
 from partwise.errors import InputError
@@ -67,7 +67,7 @@ def unmix(
     ranks = _checked_ranks(rank, len(given.names), screened.X.shape)
     data = prepare(cube, screened, max(ranks or [GUESSED_RANK]), despike, baseline, seed)
     held = _held(given, data)
-    surveyed = some(data.X, SURVEYED_SPECTRA, np.random.default_rng(seed))
+    surveyed = some_rows(data.X, SURVEYED_SPECTRA, np.random.default_rng(seed))
     count, survey = resolve_rank(surveyed, ranks or "auto", seed=seed, allow_negative=True)
     count = int(np.clip(count, len(held), MOST_COMPONENTS))
     weights = band_weights(data.X, count, seed)

@@ -14,8 +14,7 @@ from partwise import files
 from partwise.cli import fit_options, options, results
 from partwise.data import Labelled
 from partwise.data.columns import column_order
-from partwise.errors import InputError
-from partwise.files.folders import some
+from partwise.errors import InputError, some
 from partwise.fitting import Factorization, load
 from partwise.models.plsa import to_plsa
 from partwise.report import counted

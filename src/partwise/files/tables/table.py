@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from partwise.errors import InputError
-from partwise.files.folders import some
+from partwise.errors import InputError, some
 from partwise.files.options import Missing
 from partwise.files.tables.cells import Kind, as_labels, as_numbers, kinds_of
 
