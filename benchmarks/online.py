@@ -51,6 +51,7 @@ def to_the_same_loss(X, beta):
     partwise.MiniBatchNMF(RANK, beta_loss=beta, max_iter=2).fit(X[:5000])  # loads the kernels
     long_run = fit(decomposition, PASSES[-1])
     theirs = first_to_reach(long_run if n == PASSES[-1] else fit(decomposition, n) for n in PASSES)
+    time.sleep(0.2)  # the BLAS's threads go on spinning after scikit-learn's last product
     ours = first_to_reach(fit(partwise, n) for n in PASSES)
     return f"{theirs:.3f} s | {ours:.3f} s | {theirs / ours:.1f}x"
 
