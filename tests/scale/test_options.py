@@ -9,6 +9,8 @@ from scale.planted import RANK, in_form, planted
 import partwise
 from partwise import L1, L2, InputError, factorize
 
+pytestmark = pytest.mark.filterwarnings("ignore:These rows")  # SIZES leaves some out
+
 X = planted(2000, columns=24)[0]
 SIZES = np.random.default_rng(0).gamma(1, 1, X.shape) * (np.arange(2000) > 600)[:, None]
 
