@@ -79,3 +79,12 @@ def test_each_warning_is_printed_once(monkeypatch, capsys):
     monkeypatch.setattr(compile_command, "compile_kernels", warn)
     assert main(["compile"]) == 0
     assert capsys.readouterr().err == "partwise: warning: first\npartwise: warning: second\n"
+
+
+def test_a_dense_fit_does_not_import_sparse_matrices(tmp_path):
+    (tmp_path / "x.csv").write_text("a,b\n1,2\n3,5\n")
+    code = "import sys; from partwise.cli import main; main(); print('scipy.sparse' in sys.modules)"
+    command = [sys.executable, "-c", code, "fit", "x.csv", "--rank", "1"]
+    # The first run may compile kernels, for which Numba imports more.
+    runs = [subprocess.run(command, cwd=tmp_path, capture_output=True, text=True) for _ in range(2)]
+    assert runs[1].stdout.endswith("False\n")

@@ -4,8 +4,8 @@ import warnings
 from itertools import product
 
 import numpy as np
-import scipy.sparse as sp
 
+import partwise.sparse as sp
 from partwise import penalties
 from partwise.applications.latency import latency
 from partwise.applications.topics import topics

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data.labelled import Labelled
 from partwise.errors import InputError
 from partwise.kernels.survey import Survey, survey

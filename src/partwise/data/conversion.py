@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+import partwise.sparse as sp
 from partwise.data.labelled import Labelled
 from partwise.errors import InputError
 

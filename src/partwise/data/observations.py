@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import DTypeLike, NDArray
 
+import partwise.sparse as sp
 from partwise.data.checks import checked, row_blocks
 from partwise.data.conversion import as_labelled
 from partwise.data.dense import Dense

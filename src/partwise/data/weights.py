@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data.conversion import as_labelled
 from partwise.data.labelled import Labelled
 from partwise.errors import InputError

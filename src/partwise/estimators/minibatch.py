@@ -6,11 +6,11 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+import partwise.sparse as sp
 from partwise.data import Labelled, Observations
 from partwise.errors import InputError
 from partwise.estimators.base import Factorizer

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+import partwise.sparse as sp
 from partwise.data import Matrix, Observations, as_labelled
 from partwise.data.checks import checked
 from partwise.data.matrix import SQUARED_ERROR

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data import Observations, as_labelled
 from partwise.data.checks import checked
 from partwise.data.weights import in_order

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data import Labelled, Observations, as_labelled, observe
 from partwise.data.columns import matched
 from partwise.data.matrix import SQUARED_ERROR

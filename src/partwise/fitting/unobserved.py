@@ -3,9 +3,9 @@
 import warnings
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data import Observations
 from partwise.errors import some
 from partwise.fitting.result import Factorization

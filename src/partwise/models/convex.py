@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
+from partwise import sparse
 from partwise.data import Quadratic
 from partwise.fitting import Factorization
 from partwise.models.orthogonal import clustered

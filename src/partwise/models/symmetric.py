@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.data import Quadratic, observe
 from partwise.data.weights import with_values
 from partwise.errors import InputError

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+import partwise.sparse as sp
 from partwise.errors import InputError
 
 
-def differences(shape: tuple[int, ...], order: int) -> sp.csr_array:
+def differences(shape: tuple[int, ...], order: int) -> Any:
     """The sum of squared differences of `order` along every axis of a row-major grid."""
     total = sp.csr_array((math.prod(shape),) * 2)
     for axis, side in enumerate(shape):
@@ -23,7 +23,7 @@ def differences(shape: tuple[int, ...], order: int) -> sp.csr_array:
     return total
 
 
-def laplacian(affinity: Any, size: int) -> sp.csr_array:
+def laplacian(affinity: Any, size: int) -> Any:
     """The sum of squared differences over a graph's links, at a mean degree of one."""
     if np.shape(affinity) != (size, size):
         raise InputError(f"the graph must be {size} x {size}, but has shape {np.shape(affinity)}")
@@ -36,7 +36,7 @@ def laplacian(affinity: Any, size: int) -> sp.csr_array:
     return sp.csr_array(sp.diags_array(degrees) - links) / degrees.mean()
 
 
-def nearest_neighbours(rows: Any, count: int) -> sp.csr_array:
+def nearest_neighbours(rows: Any, count: int) -> Any:
     """Links from each row to the `count` others that point most nearly the same way.
 
     Rows of zeros get none: at length 1 they would be nearer than any row 60 degrees away.

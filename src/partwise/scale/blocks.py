@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+import partwise.sparse as sp
 from partwise.data import Labelled
 from partwise.errors import InputError
 from partwise.scale.memory import Size, block_bytes, limit_of, spare
@@ -120,7 +120,7 @@ def stacked(blocks: list[Any]) -> Any:
     return np.concatenate(blocks)
 
 
-def _all_stored(X: np.ndarray) -> sp.csr_array:
+def _all_stored(X: np.ndarray) -> Any:
     """Its zeros are observed, even where what is not stored is a gap."""
     starts = np.arange(len(X) + 1) * X.shape[1]
     return sp.csr_array((X.ravel(), np.tile(np.arange(X.shape[1]), len(X)), starts), X.shape)

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data import Observations
 from partwise.data.conversion import on_host
 from partwise.errors import InputError

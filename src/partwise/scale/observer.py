@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+import partwise.sparse as sp
 from partwise.data import Labelled, Observations, observe
 from partwise.data.checks import checked
 from partwise.data.weights import aligned

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.data.weights import with_values
 from partwise.errors import InputError
 from partwise.fitting import Factorization

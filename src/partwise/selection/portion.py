@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.data import observe
 from partwise.fitting import Factorization, factorize
 from partwise.fitting.transform import project

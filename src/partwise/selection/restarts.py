@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.errors import InputError
 from partwise.fitting import Factorization
 from partwise.fitting.settings import generator, require_count
@@ -97,7 +97,7 @@ class Consensus:
         fits = f"{len(self.losses)} restarts at rank {len(self.components)}"
         return f"<Consensus of {fits}: stability {self.stability:.3f}>"
 
-    def _indicators(self, samples: Any = slice(None)) -> sparse.csr_array:
+    def _indicators(self, samples: Any = slice(None)) -> Any:
         labels, rank = self.labels[:, samples].T, len(self.components)
         count, restarts = labels.shape
         columns = (labels + rank * np.arange(restarts)).ravel()

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data import Matrix, Observations
 from partwise.data.matrix import SQUARED_ERROR
 from partwise.starts.flat import is_flat, squared_error_fit

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from partwise import sparse
 from partwise.applications.communities.network import Network
 from partwise.applications.shares import proportions
 from partwise.data import Matrix, observe

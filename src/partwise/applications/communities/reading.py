@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from partwise import files
+from partwise import files, sparse
 from partwise.applications.communities.network import Network, from_edges, from_ends, from_matrix
 from partwise.data import Labelled
 from partwise.errors import InputError

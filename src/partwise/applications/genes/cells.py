@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.applications.genes.batches import Batches, batch_factors
 from partwise.applications.genes.levels import Levels
 from partwise.applications.genes.markers import Markers

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.applications.genes.reference import are_mutation_types
 from partwise.applications.genes.result import Kind
 from partwise.data import Labelled, observe

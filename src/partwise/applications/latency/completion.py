@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.applications.latency import ensemble, placing
 from partwise.applications.latency.hosts import load, only_answers, read_delays
 from partwise.applications.latency.model import LATE_ROUNDS, ROUNDS, Delays, random_start, stored

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.applications.latency.model import LATE_ROUNDS, Delays, Vectors, voices
 
 _TARGETS_PER_HOST = 350

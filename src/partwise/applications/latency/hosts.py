@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
+import partwise.sparse as sp
 from partwise import files
 from partwise.data import Labelled, as_labelled
 from partwise.errors import InputError, some

@@ -8,9 +8,9 @@ average host, which is all that can be said of a host with few measurements.
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.kernels.entries import model_at
 from partwise.kernels.updates import linear_extrapolation
 from partwise.solvers.bundles import Bundles, Prior, as_table

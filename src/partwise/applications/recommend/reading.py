@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from partwise import files
+from partwise import files, sparse
 from partwise.applications.recommend.ratings import Ratings, as_id, numbered
 from partwise.errors import InputError
 from partwise.fitting.settings import require_choice

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.scale import Blocks
 
 Counts = Any  # A csr_array, or Blocks of them.

@@ -6,8 +6,8 @@ a multinomial model of each cluster's words hears the rare ones too.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.applications.topics.batches import Counts, batches, by_row
 from partwise.applications.topics.weighting import distinct_terms
 from partwise.kernels.packing import register_width, table

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from partwise import files
+from partwise import files, sparse
 from partwise.applications.topics.batches import Counts
 from partwise.applications.topics.tables import LONGEST_LABEL, WIDEST_TABLE, read_texts
 from partwise.applications.topics.texts import Texts, numbered

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.applications.shares import proportions
 from partwise.applications.topics import clusters, weighting
 from partwise.applications.topics.batches import Counts, by_row, mapped, summed

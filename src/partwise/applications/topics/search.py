@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.applications.shares import proportions
 from partwise.applications.topics import clusters
 from partwise.applications.topics.batches import Counts, by_row, some_rows

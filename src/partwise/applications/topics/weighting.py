@@ -2,8 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.applications.topics.batches import Counts, by_row, mapped, summed
 from partwise.data.weights import with_values
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.applications.parallel import in_parallel
 from partwise.applications.topics.batches import Counts, kept, mapped
 from partwise.files import require

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data import as_labelled
 from partwise.errors import InputError
 from partwise.files import Cube, format_of, read_cube

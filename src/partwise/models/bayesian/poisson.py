@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import gammaln, xlogy
 
+from partwise import sparse
 from partwise.data import Ratio
 from partwise.data.statistics import pair_products
 from partwise.kernels.draws import LEAST, split_counts

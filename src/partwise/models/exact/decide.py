@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from partwise import sparse
 from partwise.data import Labelled, as_labelled
 from partwise.data.checks import checked
 from partwise.errors import InputError

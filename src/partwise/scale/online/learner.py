@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
+import partwise.sparse as sp
 from partwise.data import Labelled, Observations
 from partwise.scale.blocks import stacked
 from partwise.scale.online.recipe import Recipe

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+import partwise.sparse as sp
 from partwise.errors import InputError
 from partwise.files.arrays import tenx
 from partwise.files.options import Options

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+import partwise.sparse as sp
 from partwise.data import Observations, observe
 from partwise.data.conversion import on_host
 from partwise.data.matrix import KULLBACK_LEIBLER, SQUARED_ERROR
