@@ -39,3 +39,11 @@ def test_a_component_of_two_rows_is_found():
     for seed in range(3):
         fit = factorize(X, 4, loss=1, seed=seed, warn=False)
         assert np.linalg.norm(fit.W[1234] @ fit.H - X[1234]) < 0.05 * np.linalg.norm(X[1234])
+
+
+def test_a_column_that_the_sample_misses_is_fitted_from_the_first_iteration():
+    X, rng = planted()
+    X[:, :20] = 0
+    X[rng.choice(len(X), 20), np.arange(20)] = 1
+    fit = factorize(X, 4, loss="kl", max_iter=1, tol=0)
+    assert (fit.W @ fit.H)[X > 0].min() > 1e-9

@@ -62,6 +62,13 @@ def test_penalties(place, loss, penalties):
         np.testing.assert_allclose(W, fit.W, atol=0.01 * fit.W.max())
 
 
+@pytest.mark.parametrize("loss", [2, 1])
+def test_a_constraint_alone(place, loss):
+    fit = factorize(X, RANK, loss=loss, penalty_H=partwise.SumToOne(), **place)
+    np.testing.assert_allclose(fit.H.sum(axis=1), 1, rtol=1e-5)
+    assert fit.loss == pytest.approx(factorize(X, RANK, loss=loss).loss, rel=0.01)
+
+
 @pytest.mark.parametrize(("loss", "on_W", "on_H"), [(2, 0.02, 0.002), (1, 0.02, 0.002)])
 def test_scikit_learns_penalties(place, loss, on_W, on_H):
     def objective(**options):

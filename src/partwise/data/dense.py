@@ -1,12 +1,13 @@
 """A dense X, packed once in panels along its longer side."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data.matrix import KULLBACK_LEIBLER, Matrix, Products, row_sums
 from partwise.data.statistics import MOST_TASKS, summed
 from partwise.kernels.dense import dense_pass

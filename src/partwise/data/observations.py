@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import partwise.sparse as sp
+from partwise.caching import cached_property
 from partwise.data.checks import checked, row_blocks
 from partwise.data.conversion import as_labelled
 from partwise.data.dense import Dense

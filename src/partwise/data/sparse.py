@@ -2,12 +2,12 @@
 
 import weakref
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data.matrix import KULLBACK_LEIBLER, SQUARED_ERROR, Matrix, Products
 from partwise.data.statistics import MOST_TASKS
 from partwise.data.zeros import Zeros

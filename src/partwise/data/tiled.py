@@ -1,13 +1,13 @@
 """X under a loss that is not compiled: the same sums, by NumPy, a cache-sized tile at a time."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import partwise.sparse as sp
+from partwise.caching import cached_property
 from partwise.data.matrix import Matrix, Products
 from partwise.losses import Loss
 

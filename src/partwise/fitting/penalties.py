@@ -1,12 +1,12 @@
 """A fit with penalties or constraints: its rules, its start, and the scale of its result."""
 
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Matrix
 from partwise.errors import InputError
 from partwise.fitting import calibration

@@ -12,7 +12,7 @@ from partwise.fitting.planner import Plan
 from partwise.losses import Beta
 from partwise.solvers.brief import briefly_fitted
 from partwise.starts.named import Factors, named_start
-from partwise.starts.simple import partner
+from partwise.starts.simple import filled, partner
 
 _LINES_PER_COMPONENT, _LEAST_SHARE, _GREATEST_SHARE = 12, 1 / 12, 1 / 3
 _LEAST_WORK = 7e6  # multiply-adds in a pass; below this, calls cost more than a sample saves
@@ -49,7 +49,9 @@ def rehearsed(
     updaters = plan.updater(small, 0, free), plan.updater(small, 1, free)
     B = briefly_fitted(small, start, updaters, most=100, tol=0.01, window=5)[1 - axis]
     if plan.rule == "mu":
-        B = np.maximum(B, _UNSEEN * B.mean(axis=0))
+        sizes = B.mean(axis=0)  # 0 where the sample has nothing, which no multiplying could mend
+        least = max(sizes.min(where=sizes > 0, initial=1), _UNSEEN**3 * sizes.mean())
+        B = np.maximum(B, _UNSEEN * filled(sizes, least))
     steps = 3 if plan.rule == "mu" else 1
     factors = briefly_fitted(
         tall, (partner(tall, B), B), (plan.updater(tall, 0, free), None), most=steps

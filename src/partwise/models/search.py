@@ -1,11 +1,11 @@
 """What the constrained models share: squared error, and weights that follow from components."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Observations, observe
 from partwise.errors import InputError
 from partwise.fitting import Factorization

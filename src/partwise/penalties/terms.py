@@ -1,10 +1,11 @@
 """One factor's penalties and constraints as numbers, in the solver's units and layout."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from partwise.caching import cached_property
 
 Strength = float | np.ndarray  # one for all, or one for each component
 

@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import partwise.sparse as sp
+from partwise.caching import cached_property
 from partwise.data import Observations
 from partwise.data.conversion import on_host
 from partwise.errors import InputError

@@ -1,11 +1,11 @@
 """The factor of a block of rows, fitted with H held."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Matrix, Quadratic, gram
 from partwise.data.dense import Dense
 from partwise.kernels.blas import serial_blas

@@ -5,13 +5,14 @@ Z @ Z.T / restarts. Its sums are taken through Z, so that it is never formed for
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from partwise import sparse
+from partwise.caching import cached_property
 from partwise.errors import InputError
 from partwise.fitting import Factorization
 from partwise.fitting.settings import generator, require_count

@@ -1,11 +1,11 @@
 """Rows of X with their own factor: the part of a fit that stays where the data is."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Protocol, Self
 
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data.matrix import Matrix
 from partwise.data.statistics import Quadratic, Ratio, Statistics
 from partwise.solvers.rules import Pace, Position, Updater

@@ -1,12 +1,12 @@
 """Update rules for terms that couple entries: a model of the loss, then a proximal map."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data.statistics import Quadratic, Statistics, pair_places, triangle
 from partwise.kernels import constrained
 from partwise.kernels.threads import run

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from partwise.applications.apportion.measurements import Measurements, Names, pr
 from partwise.applications.apportion.model import Model, Solution
 from partwise.applications.apportion.starts import Starts, best_of_starts
 from partwise.applications.apportion.times import parse_times
+from partwise.caching import cached_property
 from partwise.errors import ConvergenceWarning, InputError
 from partwise.fitting.settings import generator, require_count
 from partwise.selection import Rank, RankSurvey, resolve_rank

@@ -5,12 +5,12 @@ Factors are component-major: X (n, m) ≈ A.T @ B.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data.statistics import Quadratic, pair_products
 from partwise.solvers.alternation import Alternation
 from partwise.solvers.block import Block

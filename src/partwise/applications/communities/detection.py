@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from partwise.applications.communities.memberships import (
 )
 from partwise.applications.communities.network import Network
 from partwise.applications.communities.reading import read_network
+from partwise.caching import cached_property
 from partwise.errors import InputError
 from partwise.fitting import Factorization
 from partwise.selection import Rank, RankSurvey, resolve_rank

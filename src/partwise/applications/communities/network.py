@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise import sparse
+from partwise.caching import cached_property
 from partwise.data import as_labelled
 from partwise.errors import InputError
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from partwise import sparse
 from partwise.applications.genes.reference import are_mutation_types
 from partwise.applications.genes.result import Kind
+from partwise.caching import cached_property
 from partwise.data import Labelled, observe
 from partwise.errors import InputError
 from partwise.scale import Blocks

@@ -1,7 +1,6 @@
 """Finding the parts that pictures are made of."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from PIL import Image
 from partwise import report
 from partwise.applications.images.baselines import Basis, baselines
 from partwise.applications.images.reading import Pictures, Size, read_pictures
+from partwise.caching import cached_property
 from partwise.data.labelled import Labelled
 from partwise.errors import InputError
 from partwise.fitting import Factorization, factorize

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from partwise.applications.recommend.ratings import Ratings, as_id
 from partwise.applications.recommend.reading import read_pairs, read_ratings
+from partwise.caching import cached_property
 from partwise.errors import InputError
 from partwise.fitting.settings import generator, require_count
 from partwise.models.ratings import SHIFT, Lines, place, with_ones

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from partwise.applications.separate.sound_files import is_cut_short, reader, refuse_unread_sound
+from partwise.caching import cached_property
 from partwise.errors import InputError
 from partwise.files import ReadWarning
 from partwise.storage import StrPath

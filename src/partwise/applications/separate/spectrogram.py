@@ -1,13 +1,13 @@
 """From sound to the matrix that is factorized, and from masks on that matrix back to sound."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 
+from partwise.caching import cached_property
 from partwise.errors import InputError
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.008, 1.0

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from partwise.applications.shares import proportions
 from partwise.applications.topics import clusters, weighting
 from partwise.applications.topics.batches import Counts, by_row, mapped, summed
 from partwise.applications.topics.corpus import Corpus, as_corpus
+from partwise.caching import cached_property
 from partwise.errors import InputError, some
 from partwise.fitting.transform import project
 from partwise.selection import RankSurvey

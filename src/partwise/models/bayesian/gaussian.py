@@ -3,12 +3,12 @@
 The variational fit needs exponential priors. Gibbs sampling takes Gamma priors of any shape.
 """
 
-from functools import cached_property
 from math import log, pi
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Matrix, Quadratic
 from partwise.data.statistics import triangle
 from partwise.kernels.draws import draw_factor

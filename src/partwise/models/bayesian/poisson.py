@@ -1,6 +1,5 @@
 """Counts: X ~ Poisson(W @ H), with Gamma priors (Cemgil, 2009)."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
 from partwise import sparse
+from partwise.caching import cached_property
 from partwise.data import Ratio
 from partwise.data.statistics import pair_products
 from partwise.kernels.draws import LEAST, split_counts

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Observations
 from partwise.errors import InputError
 from partwise.scale.blocks import ENTRY_BYTES, Blocks, runs_of

@@ -6,12 +6,12 @@ component, and what they ask of a block's W is an elastic net: both pass through
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.fitting import calibration
 from partwise.fitting.penalties import PenalisedProblem
 from partwise.penalties.kinds import L1, L2, ElasticNet, Graded, Ridge, Yardstick
@@ -55,6 +55,8 @@ class PenalisedSpread(SpreadProblem, PenalisedProblem):
         return super().derived(*next(each for each in self._finishes if each[1] is H))
 
     def _paired(self, rows: Any, columns: Any) -> Updaters:
+        if not isinstance(rows, Penalised):  # there are only constraints, which cost nothing
+            return super()._paired(rows, columns)
         summed = _Summed(rows.own.terms)
         columns = columns and replace(columns, partner=summed)
         return _PenalisedUpdaters(replace(rows, own=summed), columns)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Observations
 from partwise.fitting.planner import Plan
 from partwise.fitting.problem import Problem

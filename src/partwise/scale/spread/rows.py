@@ -1,11 +1,11 @@
 """`Rows` for the ordinary solver, made of blocks that it never sees."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Statistics
 from partwise.penalties.terms import Measures
 from partwise.scale.spread import work

@@ -1,13 +1,13 @@
 """A matrix on a device, as the engine on the host sees it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from partwise.caching import cached_property
 from partwise.data import Matrix
 from partwise.data.conversion import on_host
 from partwise.data.matrix import Products

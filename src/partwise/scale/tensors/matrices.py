@@ -2,12 +2,12 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from partwise.caching import cached_property
 from partwise.data import Quadratic, Ratio
 from partwise.data.matrix import KULLBACK_LEIBLER, SQUARED_ERROR
 from partwise.losses import Beta

@@ -1,12 +1,12 @@
 """The two update rules, on factors that are tensors."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from partwise.caching import cached_property
 from partwise.data import Ratio
 from partwise.kernels import updates
 from partwise.kernels.elementwise import tiny
