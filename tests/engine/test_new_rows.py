@@ -53,6 +53,20 @@ def test_empty_rows_dead_components_unreached_columns_and_units(beta):
     np.testing.assert_allclose(found, truth @ held, rtol=1e-5)
 
 
+@pytest.mark.parametrize("beta", [1, 1.3, 1.7])
+def test_a_weight_that_overshoots_to_zero_comes_back(beta):
+    rng = np.random.default_rng(1)
+    held = rng.gamma(0.5, size=(8, 30)) * (rng.random((8, 30)) < 0.2)
+    X = rng.gamma(0.1, size=(200, 30)) * (rng.random((200, 30)) < 0.5) * held.any(axis=0)
+    together = factorize(X, 8, loss=beta, H=held, hold_H=True, tol=0, max_iter=1000).W
+    excesses = []
+    for x, w in zip(X, together, strict=True):
+        if (alone := newton_weights(observe(x[None], beta), held)) is not None:
+            ours, least = (Beta(beta).divergence(x, each @ held).sum() for each in (alone, w))
+            excesses.append((ours - least) / np.sum(x**beta))
+    assert len(excesses) > 50 and max(excesses) < 1e-8
+
+
 def test_a_row_alone_is_as_it_is_among_thousands():
     X = rng.poisson(rng.gamma(0.4, size=(4000, 5)) @ H).astype(float)
     assert newton_weights(observe(X, 1), H) is None

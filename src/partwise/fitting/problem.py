@@ -58,9 +58,8 @@ class Problem:
         matrix = self.matrix(dtype)
         A, B = (factor.astype(matrix.dtype, copy=False) for factor in factors)
         row_updater, column_updater = self._in_order(self.updaters(matrix))
-        moving = (
-            column_updater if self.given.A.is_free.any() and self.given.B.is_free.any() else None
-        )
+        both_move = self.given.A.is_free.any() and self.given.B.is_free.any()
+        moving = column_updater if both_move else None
         rows = Block(matrix.T if self._turned else matrix, row_updater, moving, Position.at(A), B)
         return Alternation(rows, B, moving, accelerated=self.plan.accelerated)
 

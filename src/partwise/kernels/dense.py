@@ -123,12 +123,10 @@ def dense_pass(
         Q = scratch(X, P.shape)
         own = scratch(X, (len(P), len(A), lanes))
         other, copied = scratch(X, (task_shape[1], len(B))), -1
-        P_room = (
-            own if P_factor is A and not for_rows else scratch(X, (len(P), len(P_factor), lanes))
-        )
-        Q_room = (
-            own if Q_factor is A and not for_rows else scratch(X, (len(P), len(Q_factor), lanes))
-        )
+        P_room = scratch(X, (len(P), len(P_factor), lanes))
+        Q_room = scratch(X, (len(P), len(Q_factor), lanes))
+        if not for_rows:  # a factor that is A itself needs no second copy in the cache
+            P_room, Q_room = own if P_factor is A else P_room, own if Q_factor is A else Q_room
         P_product, Q_product = (P_factor, P_room, P_out), (Q_factor, Q_room, Q_out)
         for task in claimed(board, losses.size):
             group, part = task // losses.shape[1], task % losses.shape[1]

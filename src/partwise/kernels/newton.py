@@ -52,16 +52,23 @@ def _fill(terms_out: NDArray, x_row: tuple, a: NDArray, B: NDArray, formula: tup
 
 
 @inlined
-def _multiply(a: NDArray, sums: NDArray) -> None:
+def _multiply(a: NDArray, before: NDArray, sums: NDArray) -> None:
     """A step of the rule that fits use, which leads to their minimum where there are several."""
     mass = 0.0
     for c in range(len(a)):
-        mass += a[c] * max(sums[c, 0], 0)
+        mass += before[c] * max(sums[c, 0], 0)
     for c in range(len(a)):
-        above, below = filled(sums[c, 0], 1), filled(sums[c, 1], 1)
-        a[c] = total(
-            multiplicative_step(filled(a[c], 1), above, below, filled(mass, 1), 1.0, LIFT / len(a))
-        )
+        now, above, below = filled(before[c], 1), filled(sums[c, 0], 1), filled(sums[c, 1], 1)
+        a[c] = total(multiplicative_step(now, above, below, filled(mass, 1), 1.0, LIFT / len(a)))
+
+
+@inlined
+def _is_held_back(sums: NDArray, rank: int) -> bool:
+    """Whether some weight should still grow: next to a model of zero, the curvature stops it."""
+    growing = 0
+    for c in range(rank):
+        growing += not sums[c, 0] <= 1.001 * sums[c, 1]
+    return growing > 0
 
 
 @inlined
@@ -75,9 +82,8 @@ def _step(a: NDArray, sums: NDArray, room: tuple) -> float:
     for c in range(rank):
         mass += a[c] * sums[c, 1]
     for c in range(rank):
-        curvature = sums[c, _SLOPES + c] + _DAMPING * sums[c, 1] / (
-            a[c] + mass / (sums[c, 1] + 1e-300)
-        )
+        ample = a[c] + mass / (sums[c, 1] + 1e-300)  # a weight that would explain all of the sample
+        curvature = sums[c, _SLOPES + c] + _DAMPING * sums[c, 1] / ample
         units[c] = curvature**-0.5 if curvature > 0 else 0
     for c in range(rank):
         aim = units[c] * (sums[c, 0] - sums[c, 1])
@@ -92,7 +98,7 @@ def _step(a: NDArray, sums: NDArray, room: tuple) -> float:
         new = units[c] * max(x[c, 0], 0)
         gain += (sums[c, 0] - sums[c, 1]) * (new - a[c])
         a[c] = new
-    return gain / mass
+    return abs(gain) / mass
 
 
 @cache
@@ -116,14 +122,14 @@ def newton(divergence: Any, terms: Any) -> Callable[..., None]:
         )  # fmt: skip
         gather(factor, (0, panels), B)
         for i in claimed(board, len(X)):
-            a, size, least, gain = out[i], 0.0, 0.0, 1.0
+            a, size, least, gain = out[i], 0.0, math.inf, 1.0
             for j in range(features):
                 size = X[i, j] if X[i, j] > size else size
             for c in range(rank):
                 a[c] = 1 / rank
             for step in range(_MOST_STEPS if size else 0):
                 loss = _fill(T, (X, i, 1 / size), a, B, (divergence, terms, beta))
-                if step > _OPENING_STEPS and not loss <= least:
+                if not loss <= least:
                     for c in range(rank):
                         a[c] = (a[c] + before[c]) / 2
                     continue
@@ -133,12 +139,12 @@ def newton(divergence: Any, terms: Any) -> Callable[..., None]:
                     for d in range(side):
                         sums[0, c, d] = 0
                 inner(B, panels, T, (0, 0), (0, _SLOPES + (0 if is_opening else rank)), sums, 0)
-                if is_opening:
-                    _multiply(a, sums[0])
-                    continue
-                gain = _step(a, sums[0], room)
-                if gain < _SETTLED:
+                gain = 1.0 if is_opening else _step(a, sums[0], room)
+                if gain < _SETTLED and not _is_held_back(sums[0], rank):
                     break
+                if is_opening or gain < _SETTLED:
+                    _multiply(a, before, sums[0])
+                    least, gain = math.inf, 1.0
             for c in range(rank):
                 a[c] *= size if gain < _SETTLED or not size else math.nan
 

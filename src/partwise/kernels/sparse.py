@@ -40,7 +40,8 @@ _BATCH = 128  # entries, whose rows of the other factor should stay in the first
 
 
 @inlined
-def _model(own: NDArray, row: int, table: NDArray, columns: tuple, width: int) -> Numbers:
+def _model(model: tuple, row: int, columns: tuple) -> Numbers:
+    own, table, width = model
     lanes = register_lanes(own)
     products = load(table, (0, columns, 0), lanes) * repeat(load(own, (row, 0), lanes), GROUP)
     for a in range(lanes, width, lanes):
@@ -146,6 +147,7 @@ def sparse_pass(divergence: Any, terms: Any, general: bool, width: int) -> Calla
         own = scratch(A, (lanes, B.shape[2]))
         P_sums = scratch(A, (lanes, P_factor.shape[2]))
         Q_sums = scratch(A, (lanes, Q_factor.shape[2]))
+        model = own, B, width or B.shape[2]
         P_product = P, P_factor, P_sums, width or P_factor.shape[2]
         Q_product = Q, Q_factor, Q_sums, Q_factor.shape[2]
         for task in claimed(board, len(losses)):
@@ -164,17 +166,8 @@ def sparse_pass(divergence: Any, terms: Any, general: bool, width: int) -> Calla
                     while item(starts, (row,)) < batch[1]:
                         first, last = _within(batch, starts, row)
                         for at in range(first, last, GROUP):  # the next row mends any overrun
-                            store(
-                                P,
-                                (at,),
-                                _model(
-                                    own,
-                                    row - first_row,
-                                    B,
-                                    entries(columns, at, GROUP),
-                                    width or B.shape[2],
-                                ),
-                            )
+                            chosen = entries(columns, at, GROUP)
+                            store(P, (at,), _model(model, row - first_row, chosen))
                         row += 1
                     loss += _fill(P, Q, batch, data, formula, with_loss)
                     for each in range(row - 1, top - 1, -1):

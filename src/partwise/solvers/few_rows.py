@@ -10,7 +10,8 @@ from partwise.kernels.threads import run
 from partwise.losses import Beta
 
 _STEPS = 10  # that a row usually takes
-_MOST_WORK = 3e7  # multiply-adds: about what iterating on all rows together costs at the least
+# A fit of all rows together costs at least these multiply-adds, and these passes over H.
+_OVERHEAD, _PASSES = 3e7, 50
 
 
 def newton_weights(observed: Observations, H: NDArray) -> NDArray | None:
@@ -20,11 +21,8 @@ def newton_weights(observed: Observations, H: NDArray) -> NDArray | None:
     lumps = observed.is_sparse and (observed.stored_only or loss == KULLBACK_LEIBLER)
     columns = min(columns, observed.stored + 1) if lumps else columns
     work = rows * _STEPS * rank**2 * (columns + 8 * rank)
-    if (
-        not isinstance(loss, Beta)
-        or observed.weights is not None
-        or work > _MOST_WORK + 50 * H.size
-    ):
+    is_quicker = work <= _OVERHEAD + _PASSES * H.size
+    if not (is_quicker and isinstance(loss, Beta) and observed.weights is None):
         return None
     sizes = np.add.reduce(H, axis=1, keepdims=True, dtype=float) / H.shape[1] + 1e-300
     if observed.is_sparse:
