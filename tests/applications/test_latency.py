@@ -81,6 +81,8 @@ def test_new_hosts_are_placed_from_a_few_landmarks():
     placed = found.place(there, back)
     assert error(placed.to_hosts, truth[N:, :N], there) < 0.08
     assert error(placed.from_hosts, truth[:N, N:].T, back) < 0.08
+    named = [pd.DataFrame(way, columns=found.hosts).rename("n{}".format) for way in (there, back)]
+    assert_allclose(found.place(named[0], named[1][::-1]).from_hosts, placed.from_hosts)
     alone = found.place({host + 1: there[0, host] for host in range(10)})
     assert_allclose(alone.to_hosts[0], placed.to_hosts[0], rtol=0.02)
     with pytest.raises(InputError, match="not among the known hosts: nobody"):

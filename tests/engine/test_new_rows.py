@@ -64,7 +64,7 @@ def test_a_weight_that_overshoots_to_zero_comes_back(beta):
         if (alone := newton_weights(observe(x[None], beta), held)) is not None:
             ours, least = (Beta(beta).divergence(x, each @ held).sum() for each in (alone, w))
             excesses.append((ours - least) / np.sum(x**beta))
-    assert len(excesses) > 50 and max(excesses) < 1e-8
+    assert len(excesses) > 30 and max(excesses) < 1e-8
 
 
 def test_a_row_alone_is_as_it_is_among_thousands():

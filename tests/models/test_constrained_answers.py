@@ -239,3 +239,12 @@ def test_plsa_and_kl_convert_into_each_other():
 def test_only_non_negative_factors_convert_to_plsa(H):
     with pytest.raises(InputError):
         to_plsa([[1]], H)
+
+
+def test_signed_components_fit_sparse_rows_with_gaps_as_they_do_dense_ones():
+    rng = np.random.default_rng(0)
+    X = rng.gamma(0.4, size=(120, 3)) @ rng.normal(size=(3, 30)) + rng.normal(0, 0.1, (120, 30))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    fit, stored = semi_nmf(X, 3), sparse.csr_array(X)
+    assert semi_nmf(stored, 3).loss == pytest.approx(fit.loss, rel=1e-3)
+    np.testing.assert_allclose(fit.transform(stored), fit.transform(X), atol=1e-3 * fit.W.max())

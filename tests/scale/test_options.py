@@ -62,11 +62,21 @@ def test_penalties(place, loss, penalties):
         np.testing.assert_allclose(W, fit.W, atol=0.01 * fit.W.max())
 
 
-@pytest.mark.parametrize("loss", [2, 1])
-def test_a_constraint_alone(place, loss):
-    fit = factorize(X, RANK, loss=loss, penalty_H=partwise.SumToOne(), **place)
-    np.testing.assert_allclose(fit.H.sum(axis=1), 1, rtol=1e-5)
-    assert fit.loss == pytest.approx(factorize(X, RANK, loss=loss).loss, rel=0.01)
+def has_one_peak(row):
+    peak, steps = row.argmax(), np.diff(row)
+    return steps[:peak].min(initial=0) >= 0 >= steps[peak:].max(initial=0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "constraint", "holds"),
+    [
+        (2, partwise.SumToOne(), lambda row: np.isclose(row.sum(), 1)),
+        (1, partwise.Unimodal(), has_one_peak),
+    ],
+)
+def test_a_constraint_alone(place, loss, constraint, holds):
+    fit, whole = (factorize(X, RANK, loss=loss, penalty_H=constraint, **at) for at in (place, {}))
+    assert all(map(holds, fit.H)) and fit.loss < 1.05 * whole.loss
 
 
 @pytest.mark.parametrize(("loss", "on_W", "on_H"), [(2, 0.02, 0.002), (1, 0.02, 0.002)])

@@ -133,7 +133,7 @@ class Sparse(Matrix):
             return P, Q_zeros, value + value_zeros
         Q += Q_zeros
         # Where gaps take away a whole sum, what is left of it is rounding.
-        Q[64 * np.finfo(self.dtype).eps * Q_zeros > Q] = 0
+        Q[64 * np.finfo(self.dtype).eps * np.abs(Q_zeros) > np.abs(Q)] = 0
         return P, Q, value + value_zeros
 
     def divergence(self, A: NDArray, B: NDArray) -> float:

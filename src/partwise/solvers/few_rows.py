@@ -22,7 +22,8 @@ def newton_weights(observed: Observations, H: NDArray) -> NDArray | None:
     columns = min(columns, observed.stored + 1) if lumps else columns
     work = rows * _STEPS * rank**2 * (columns + 8 * rank)
     is_quicker = work <= _OVERHEAD + _PASSES * H.size
-    if not (is_quicker and isinstance(loss, Beta) and observed.weights is None):
+    # Below beta 0 the loss levels off as the model grows, so a long step can strand it there.
+    if not (is_quicker and isinstance(loss, Beta) and loss.beta >= 0 and observed.weights is None):
         return None
     sizes = np.add.reduce(H, axis=1, keepdims=True, dtype=float) / H.shape[1] + 1e-300
     if observed.is_sparse:

@@ -20,6 +20,7 @@ from partwise.applications.latency.validation import (
     median_by_sender,
 )
 from partwise.data import Labelled
+from partwise.data.weights import in_order
 from partwise.errors import InputError, some
 from partwise.fitting.settings import generator, require_count
 from partwise.selection import Rank, RankSurvey, resolve_rank, run_all
@@ -93,8 +94,9 @@ class Latency:
         back, others = (
             (there, names) if from_landmarks is None else self._spread(from_landmarks, reading)
         )
-        if others != names:
+        if sorted(others) != sorted(names):
             raise InputError("the delays to and from the landmarks list different new hosts")
+        back = in_order(back, others, names, "the delays from the landmarks")
         scale, least = np.nanmedian(self.measured), np.nanmin(self.measured)
         A, B = self.outgoing / scale**0.5, self.incoming / scale**0.5
         held = self.held_out

@@ -32,6 +32,14 @@ class _Summed(Side):
 
 
 @dataclass(frozen=True, eq=False)
+class _ConstrainedUpdaters(Updaters):
+    """W moves by the plain rule, but is measured, since the rule for H looks at its norms."""
+
+    def for_blocks(self, A: Placed, B: NDArray) -> work.Rules:
+        return work.Rules(self.rows, self.columns and self.rows, Terms())
+
+
+@dataclass(frozen=True, eq=False)
 class _PenalisedUpdaters(Updaters):
     def for_blocks(self, A: Placed, B: NDArray) -> work.Rules:
         rows: Any = self.rows
@@ -56,7 +64,7 @@ class PenalisedSpread(SpreadProblem, PenalisedProblem):
 
     def _paired(self, rows: Any, columns: Any) -> Updaters:
         if not isinstance(rows, Penalised):  # there are only constraints, which cost nothing
-            return super()._paired(rows, columns)
+            return _ConstrainedUpdaters(rows, columns)
         summed = _Summed(rows.own.terms)
         columns = columns and replace(columns, partner=summed)
         return _PenalisedUpdaters(replace(rows, own=summed), columns)
