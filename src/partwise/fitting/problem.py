@@ -23,10 +23,12 @@ from partwise.solvers.rules import Position, Updater
 from partwise.solvers.schedule import Schedule
 from partwise.starts.completion import completed
 from partwise.starts.named import Factors, named_start, trivial_start
+from partwise.storage.paging import keep_freed_memory
 
 Side = TypeVar("Side")
 Start = Callable[[np.random.Generator], Factors]
 
+_FACTOR_BYTES = 24  # for each entry of the factors, about, in one iteration's arrays
 _CLEAR_OF_ROUNDING = 0.01  # of X's size: float32 gives a larger loss to five digits or more
 
 
@@ -44,6 +46,7 @@ class Problem:
         if self._matrix is None or self._matrix.dtype != dtype:
             self._matrix = None  # never two packed copies at once
             self._matrix = self.observed.pack(dtype)
+            keep_freed_memory(_FACTOR_BYTES * sum(self.observed.shape) * (self.settings.rank + 8))
         return self._matrix
 
     def updaters(self, matrix: Matrix) -> tuple[Updater, Updater]:

@@ -1,4 +1,4 @@
-"""Going through an array that is mapped from a file, without keeping all of it in memory."""
+"""When pages of memory go back to the system: soon for a mapped file, and not within a fit."""
 
 import mmap
 from collections.abc import Iterator
@@ -19,3 +19,12 @@ def let_go(array: np.ndarray) -> None:
     is_shared = isinstance(array, np.memmap) and array.mode != "c"
     if is_shared and isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         array.base.madvise(mmap.MADV_DONTNEED)
+
+
+def keep_freed_memory(size: int) -> None:
+    """Have the C library reuse blocks of this many bytes, and not return them to the system.
+
+    glibc keeps freed memory up to twice the largest block that it has seen freed, if that is under
+    32 MB. Otherwise each iteration pays for fresh pages, which can take as long as its work.
+    """
+    np.empty(min(size, 31 << 20), np.uint8)
