@@ -71,12 +71,15 @@ def fit(X, rank, loss=2, iterations=100, **options):
     )
 
 
-def transform(rows, loss):
-    X = counts(max(rows, 1000), 300, 15)
+def transform(rows, loss, X=None):
+    X = counts(max(rows, 1000), 300, 15) if X is None else X
     ours = partwise.NMF(15, beta_loss=loss).fit(X[:1000])
     theirs = sklearn.decomposition.NMF(15, beta_loss=loss, solver="cd" if loss == 2 else "mu")
     theirs.fit(X[:1000]).components_ = ours.components_
-    return "scikit-learn", *(seconds(partial(m.transform, X[:rows]), 3)[1] for m in (theirs, ours))
+    repeats = 3 if rows > 100 else 30
+    return "scikit-learn", *(
+        seconds(partial(m.transform, X[:rows]), repeats)[1] for m in (theirs, ours)
+    )
 
 
 def gappy(X, share):
@@ -90,6 +93,7 @@ def ratings():
 CORNERS = {
     "tiny, 60 x 40": lambda: fit(counts(60, 40, 4), 4),
     "tiny, KL": lambda: fit(counts(60, 40, 4), 4, 1),
+    "small, 300 x 200": lambda: fit(counts(300, 200, 8), 8),
     "tall, 300,000 x 12": lambda: fit(counts(300_000, 12, 4), 4),
     "tall, KL": lambda: fit(counts(300_000, 12, 4), 4, 1, 50),
     "wide, 20 x 200,000": lambda: fit(counts(20, 200_000, 5), 5),
@@ -107,6 +111,9 @@ CORNERS = {
     "stored entries only": lambda: fit(ratings(), 10, 2, 30, unstored="missing"),
     "transform, one row": lambda: transform(1, 2),
     "transform, one row, KL": lambda: transform(1, 1),
+    "transform, one sparse row, KL": lambda: transform(1, 1, ratings()),
+    "transform, 10 rows": lambda: transform(10, 2),
+    "transform, 100 rows, KL": lambda: transform(100, 1),
     "transform, 50,000 rows": lambda: transform(50_000, 2),
     "transform, 20,000 rows, KL": lambda: transform(20_000, 1),
 }
@@ -117,5 +124,5 @@ if __name__ == "__main__":
     for name, corner in CORNERS.items():
         if all(word in name for word in sys.argv[1:]):
             peer, theirs, ours = corner()
-            times = f"{theirs * 1e3:.1f} ms | {ours * 1e3:.1f} ms"
+            times = f"{theirs * 1e3:.2f} ms | {ours * 1e3:.2f} ms"
             print(f"| {name} | {peer} | {times} | {theirs / ours:.1f}x |", flush=True)

@@ -69,11 +69,25 @@ def extra_memory():
             X = X.astype(dtype)
             size = X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes
             factorize(X[:300], 8, loss="kl", max_iter=2, tol=0)
-            tracemalloc.start()
-            factorize(X, 8, loss="kl", max_iter=5, tol=0)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
+            peak = peak_bytes(partial(factorize, X, 8, loss="kl", max_iter=5, tol=0))
             yield f"Extra memory over X's size: {name}, {dtype.__name__}", peak / size
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def growth():
+    for name, X in matrices():
+        parts = X[: X.shape[0] // 10], X
+        fits = [partial(factorize, part, 16, loss="kl", max_iter=20, tol=0) for part in parts]
+        for quantity, measure in (("Time", partial(seconds, repeats=2)), ("Memory", peak_bytes)):
+            tenth, whole = map(measure, fits)
+            yield f"{quantity} over that for a tenth of the rows: {name}", whole / tenth
 
 
 def first_compilation():
@@ -91,6 +105,6 @@ def first_compilation():
 
 if __name__ == "__main__":
     print("| Measure | Value |\n|---|--:|")
-    for measure in (kernel_rates, thread_gains, extra_memory, first_compilation):
+    for measure in (kernel_rates, thread_gains, extra_memory, growth, first_compilation):
         for label, value in measure():
             print(f"| {label} | {value:.2f} |", flush=True)
