@@ -68,7 +68,7 @@ def test_a_weight_that_overshoots_to_zero_comes_back(beta):
 
 
 def test_a_row_alone_is_as_it_is_among_thousands():
-    X = rng.poisson(rng.gamma(0.4, size=(4000, 5)) @ H).astype(float)
+    X = rng.poisson(rng.gamma(0.4, size=(8000, 5)) @ H).astype(float)
     assert newton_weights(observe(X, 1), H) is None
     np.testing.assert_allclose(project(X[:1], H, loss=1), project(X, H, loss=1)[:1], atol=2e-3)
 

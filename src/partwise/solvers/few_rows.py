@@ -9,9 +9,9 @@ from partwise.kernels.newton import newton
 from partwise.kernels.threads import run
 from partwise.losses import Beta
 
-_STEPS = 10  # that a row usually takes
+_CONVEX_STEPS, _OTHER_STEPS = 10, 40  # that a row usually takes
 # A fit of all rows together costs at least these multiply-adds, and these passes over H.
-_OVERHEAD, _PASSES = 3e7, 50
+_OVERHEAD, _PASSES = 1.2e8, 50
 
 
 def newton_weights(observed: Observations, H: NDArray) -> NDArray | None:
@@ -20,10 +20,11 @@ def newton_weights(observed: Observations, H: NDArray) -> NDArray | None:
     # Under KL all the zeros of a sparse X act as a single column, since their loss is linear.
     lumps = observed.is_sparse and (observed.stored_only or loss == KULLBACK_LEIBLER)
     columns = min(columns, observed.stored + 1) if lumps else columns
-    work = rows * _STEPS * rank**2 * (columns + 8 * rank)
-    is_quicker = work <= _OVERHEAD + _PASSES * H.size
     # Below beta 0 the loss levels off as the model grows, so a long step can strand it there.
-    if not (is_quicker and isinstance(loss, Beta) and loss.beta >= 0 and observed.weights is None):
+    if not isinstance(loss, Beta) or loss.beta < 0 or observed.weights is not None:
+        return None
+    steps = _CONVEX_STEPS if loss.beta >= 1 else _OTHER_STEPS
+    if (work := rows * steps * rank**2 * (columns + 8 * rank)) > _OVERHEAD + _PASSES * H.size:
         return None
     sizes = np.add.reduce(H, axis=1, keepdims=True, dtype=float) / H.shape[1] + 1e-300
     if observed.is_sparse:
