@@ -88,7 +88,8 @@ def _stacked(pages: list[_Page]) -> NDArray:
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        # Given a path, Pillow before 13.1 scrambles an uncompressed TIFF that is tagged as turned.
+        with path.open("rb") as file, Image.open(file) as image:
             yield image
     except Image.UnidentifiedImageError as error:
         raise InputError(f"{path} is damaged, or in a format that Pillow does not read") from error

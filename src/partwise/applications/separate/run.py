@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from partwise.applications.separate.methods.model import Settings
 from partwise.applications.separate.recording import Recording
