@@ -321,7 +321,7 @@ def test_the_command_line_applies_and_stores_penalties(tmp_path, partwise_cli):
 
 @pytest.mark.parametrize("loss", ["frobenius", "kl"])
 @pytest.mark.parametrize("penalty_W", [None, L1(0.05)])
-@pytest.mark.parametrize("penalty_H", [L1(0.1), L2(0.2)])
+@pytest.mark.parametrize("penalty_H", [L1(0.1), L2(0.2), ElasticNet(300, 3)])
 def test_new_rows_shrink_under_a_penalty_on_H_as_the_fitted_ones_did(
     loss, penalty_W, penalty_H, tmp_path
 ):

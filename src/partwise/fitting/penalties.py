@@ -55,10 +55,7 @@ class PenalisedProblem(Problem):
                 self.given = replace(self.given, A=A, B=B)
 
     def updaters(self, matrix: Matrix) -> tuple[Updater, Updater]:
-        terms = list(self._solved_terms)
-        if self._held_side is not None and self._held_norms is not None:
-            side = 1 - self._held_side
-            terms[side] = calibration.at_held_norms(terms[side], self._held_norms, self._is_loose)
+        terms = self._acting_terms()
         rules = self._rule(matrix, 0, terms), self._rule(matrix, 1, terms)
         if not any(each.has_cost for each in terms):
             return rules
@@ -96,12 +93,20 @@ class PenalisedProblem(Problem):
         return settings, arrays
 
     def derived(self, W: NDArray, H: NDArray) -> dict[str, NDArray]:
-        if not self._terms[1].is_relative:
+        if not (on_H := self._acting_terms()[1]).is_relative:
             return {}
         A, B = self._sides
-        sizes, costs = norms(W.T), self._terms[1].measure(H.astype(float) / B.unit)
+        sizes, costs = norms(W.T), on_H.measure(H.astype(float) / B.unit)
         pull = (costs.linear + 2 * costs.quadratic * sizes / A.unit) * self.observed.loss_unit
         return {"ridge_W": np.divide(pull / A.unit, sizes, out=np.zeros(len(H)), where=sizes > 0)}
+
+    def _acting_terms(self) -> list[Terms]:
+        """Those that are solved, with an ElasticNet on one side only put at the held norms."""
+        terms = list(self._solved_terms)
+        if self._held_side is not None and self._held_norms is not None:
+            side = 1 - self._held_side
+            terms[side] = calibration.at_held_norms(terms[side], self._held_norms, self._is_loose)
+        return terms
 
     def _rule(self, matrix: Matrix, side: int, terms: list[Terms]) -> Any:
         own, is_free = terms[side], self._sides[side].is_free
