@@ -102,6 +102,13 @@ def test_restarts_on_workers_give_the_result_of_one_machine(client):
     assert np.array_equal(fit.restart_losses, factorize(X[:300], RANK, **options).restart_losses)
 
 
+def test_restarts_on_workers_hold_the_same_norms_under_one_elastic_net(client):
+    options = {"restarts": 2, "penalty_H": partwise.ElasticNet(1, 1), "max_iter": 20, "tol": 0}
+    fit, alone = (factorize(X[:100], RANK, scheduler=each, **options) for each in (client, None))
+    assert np.array_equal(fit.restart_losses, alone.restart_losses)
+    assert np.array_equal(fit.extras["ridge_W"], alone.extras["ridge_W"])
+
+
 @pytest.mark.parametrize("source", ["array", "file"])
 def test_a_killed_worker_costs_time_and_not_the_answer(client, tmp_path, source):
     client.wait_for_workers(2)

@@ -34,7 +34,7 @@ class PenalisedProblem(Problem):
     """Sides are numbered 0 for W, whose transpose is A, and 1 for H, which is B."""
 
     penalties: tuple[tuple[Penalty, ...], tuple[Penalty, ...]] = ((), ())
-    _held_norms: NDArray | None = field(default=None, init=False)
+    _held_norms: NDArray | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         (samples, features), rank = self.observed.shape, self.settings.rank
@@ -99,6 +99,11 @@ class PenalisedProblem(Problem):
         sizes, costs = norms(W.T), on_H.measure(H.astype(float) / B.unit)
         pull = (costs.linear + 2 * costs.quadratic * sizes / A.unit) * self.observed.loss_unit
         return {"ridge_W": np.divide(pull / A.unit, sizes, out=np.zeros(len(H)), where=sizes > 0)}
+
+    def hold_norms(self, rng: np.random.Generator) -> None:
+        """Take now the norms that the first start sets for every restart, if any are held."""
+        if self._held_side is not None:
+            self._starts(0)[0](rng)
 
     def _acting_terms(self) -> list[Terms]:
         """Those that are solved, with an ElasticNet on one side only put at the held norms."""
