@@ -166,3 +166,10 @@ def test_the_bootstrap_refuses_a_fit_of_other_data():
 def test_sparseness():
     rows = [[2, 2, 2, 2], [0, 5, 0, 0], [1, 1, 0, 0], [0, 0, 0, 0]]
     assert sparseness(rows) == pytest.approx([0, 1, 2 - np.sqrt(2), 1])
+
+
+def test_the_bootstrap_takes_the_options_of_a_fit_in_blocks():
+    X = np.random.default_rng(0).random((30, 6))
+    fit = factorize(X, 2, memory="20MB")
+    intervals = bootstrap(X, fit, resamples=3, memory="20MB")
+    assert np.array_equal(intervals.upper, bootstrap(X, fit, resamples=3).upper)

@@ -67,7 +67,8 @@ def bootstrap(
     Noise pushes a fit's components apart, by an amount that more rows do not lessen. That bias is
     simulated, and each interval is stretched to allow for it. Rows are drawn in runs of `block`,
     which suits a time series. `options` are those that `factorize` was given; `fit` remembers the
-    loss, the penalties, and the meaning of gaps and negatives.
+    loss, the penalties, and the meaning of gaps and negatives. Refits start from the fit's W, so
+    they are made in memory whatever `memory` and `scheduler` say; `executor` spreads them.
     """
     if isinstance(X, Blocks):
         raise InputError("the bootstrap draws rows at random, so it needs all of X in memory")
@@ -121,7 +122,7 @@ def _refit_options(fit: Factorization, options: dict[str, Any]) -> dict[str, Any
     for name, axis in [("W", 1), ("H", 0)]:
         if options.get(f"hold_{name}") is True and options.get(name) is not None:
             kept[f"hold_{name}"] = list(range(np.shape(options[name])[axis]))
-    return kept | {"restarts": 1}
+    return kept | {"restarts": 1, "memory": None, "scheduler": None}
 
 
 def _resampled(
