@@ -128,3 +128,19 @@ def test_batches_from_a_file(counts, tmp_path):
 def test_bad_input_is_named(counts, change, options, message):
     with pytest.raises(InputError, match=message):
         genes(change(counts), **{"rank": 2, **options})
+
+
+@pytest.mark.parametrize("form", [pd.Series, dict])
+def test_named_batch_labels_stay_with_their_samples(counts, form):
+    runs = pd.Series(np.arange(24) % 2, counts.index)
+    fit = genes(counts, 3, restarts=2, batch=form(runs[::-1]))
+    assert fit.batches.codes.tolist() == runs.tolist()
+    with pytest.raises(InputError, match="1 samples have no batch"):
+        genes(counts, 3, batch=form(runs[1:]))
+
+
+def test_a_counting_tool_s_extra_lines_are_not_data_in_a_frame(counts):
+    table = counts.T.assign(Length=1000)
+    table.loc["__no_feature"] = 10**6
+    fit = genes(table, 3, restarts=2, genes_in="rows")
+    assert fit.samples == list(counts.index) and fit.features == list(counts.columns)

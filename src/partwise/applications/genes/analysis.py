@@ -46,6 +46,7 @@ def genes(
     kind : "bulk", "cells" or "mutations"; by default told from the data.
     layer : the layer of an AnnData to read, or "raw". By default X, unless that has been scaled.
     batch : an obs column's name, a file of sample,batch rows, or one label for each sample.
+        A mapping, or a series indexed by sample, is matched by name.
     reference : known signatures, as a path or a frame, with mutation types as labels.
     values : "linear" or "log", where the recognised scale is wrong.
     genes_in : whether the genes are its "rows" or "columns"; by default told from it.

@@ -1,5 +1,6 @@
-"""Each sample's batch, from a column of an AnnData, a file or a sequence."""
+"""Each sample's batch, from a column of an AnnData, a file, a mapping or a sequence."""
 
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,12 @@ from partwise.errors import InputError
 
 
 def find_batches(batch: Any, data: Any, samples: list[str]) -> Batches:
-    labels = _named(batch, data, samples) if isinstance(batch, str | PathLike) else list(batch)
+    if isinstance(batch, str | PathLike):
+        labels = _named(batch, data, samples)
+    elif isinstance(batch, Mapping) or _is_indexed_by(batch, samples):
+        labels = _looked_up(batch.items(), samples, "the batch labels")
+    else:
+        labels = list(batch)
     if len(labels) != len(samples):
         raise InputError(f"there are {len(labels):,} batch labels for {len(samples):,} samples")
     texts = ["" if label is None else str(label) for label in labels]
@@ -39,8 +45,22 @@ def _named(batch: str | PathLike, data: Any, samples: list[str]) -> list[Any]:
     table = files.read_table(batch, header=False)
     if table.width != 2:
         raise InputError(f"{batch} needs two columns, sample and batch, and has {table.width}")
+    return _looked_up(zip(table.text(0), table.text(1), strict=True), samples, str(batch))
+
+
+def _is_indexed_by(batch: Any, samples: list[str]) -> bool:
+    """Whether it is a series whose index names samples, and not simply in their order."""
+    keys = list(map(str, batch.keys())) if hasattr(batch, "keys") else []
+    positions = list(map(str, range(len(samples) + 1)))
+    if keys == positions[:-1] or samples == positions[1:]:  # Mere row numbers overlap by chance.
+        return set(keys) == set(samples)
+    return keys != samples and not set(keys).isdisjoint(samples)
+
+
+def _looked_up(pairs: Iterable[tuple[Any, Any]], samples: list[str], source: str) -> list[Any]:
     found: dict[str, str] = {}
-    for row, (sample, label) in enumerate(zip(table.text(0), table.text(1), strict=True)):
-        if found.setdefault(sample, label) != label:
-            raise InputError(f"{table.place(row)}: {sample!r} is in two batches")
+    for sample, label in pairs:
+        text = "" if label is None else str(label)
+        if found.setdefault(str(sample), text) != text:
+            raise InputError(f"{source}: {sample!r} is in two batches")
     return [found.get(sample) for sample in samples]

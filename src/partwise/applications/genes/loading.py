@@ -57,7 +57,7 @@ def load(
         names or [str(number + 1) for number in range(count)]
         for names, count in zip(labels, values.shape, strict=True)
     )
-    if origin == "table":
+    if origin in ("table", "array"):
         values, samples = _without(values, 0, samples, NOT_A_SAMPLE, notes)
         values, features = _without(values, 1, features, NOT_A_GENE, notes)
     return Source(values, samples, features, origin, notes)
