@@ -201,3 +201,22 @@ def test_the_command_writes_memberships_and_a_report(file, partwise_cli, open_re
     page = open_report(out / "report.html")
     assert "<b>bold</b>" in page.find_element("tag name", "body").text
     assert len(page.find_elements("tag name", "svg")) == 5
+
+
+def test_a_pivoted_edge_list_is_a_matrix_in_every_form(tmp_path):
+    edges = pd.DataFrame([*CLIQUES, *(edge[::-1] for edge in CLIQUES)], columns=["source", "to"])
+    matrix = pd.crosstab(edges["source"], edges["to"])
+    matrix.to_csv(path := tmp_path / "matrix.csv")
+    frames = matrix[::-1], matrix.reset_index(), matrix.reset_index(drop=True), pl.read_csv(path)
+    for form in (path, *frames):
+        assert clusters_of(communities(form, 2)) == SPLIT
+
+
+def test_a_saved_index_is_no_end_of_an_edge(tmp_path):
+    edges = pd.DataFrame(CLIQUES, columns=["gene", "partner"])
+    edges.to_csv(tmp_path / "edges.csv")
+    pl.DataFrame(edges.to_dict("list")).with_row_index("__index_level_0__").write_parquet(
+        tmp_path / "edges.parquet"
+    )
+    for form in (pd.read_csv(tmp_path / "edges.csv"), tmp_path / "edges.parquet"):
+        assert clusters_of(communities(form, 2)) == SPLIT

@@ -10,7 +10,7 @@ import numpy as np
 
 from partwise import files, sparse
 from partwise.applications.communities.network import Network, from_edges, from_ends, from_matrix
-from partwise.data import Labelled
+from partwise.data import Labelled, as_labelled
 from partwise.errors import InputError
 
 # The usual headings, as lower-case letters and digits.
@@ -19,6 +19,7 @@ TARGET = re.compile(
     r"(target|to|dst|dest|destination|receiver|recipient)(node)?(id)?|(node|id|name|vertex|v)[2b]"
 )
 WEIGHT = re.compile(r"(edge)?weights?|value|count|strength|w|n|v3|freq(uency)?")
+ROW_NUMBERS = re.compile(r"|Unnamed: 0|__index_level_0__")  # as pandas heads a nameless index
 GRAPH_FORMATS = (".gml", ".graphml", ".gexf", ".net", ".dot", ".gv")
 
 Choice = str | None
@@ -59,12 +60,24 @@ def _is_matrix(edges: Any) -> bool:
 
 def _from_frame(frame: Any, source: Choice, target: Choice, weight: str | bool) -> Network:
     names = [str(name) for name in frame.columns]
-    if names == [str(label) for label in getattr(frame, "index", [])] and len(names) > 3:
+    if len(names) > 3 and set(names) == set(map(str, getattr(frame, "index", []))):
         return from_matrix(frame)
+    if not (source or target) and _is_square(names, len(frame), len(names)):
+        return from_matrix(_as_matrix(frame, names))
     has_header = all(isinstance(name, str) for name in frame.columns)
     roles = _roles(names if has_header else None, len(names), source, target, weight)
     columns = [frame[frame.columns[role]].to_numpy() for role in roles if role is not None]
     return from_edges(zip(*columns, strict=True))
+
+
+def _as_matrix(frame: Any, names: list[str]) -> Labelled:
+    """A matrix whose rows are named by its index, its first column, or else as its columns are."""
+    if len(frame) == len(names):
+        matrix = as_labelled(frame)
+        is_numbered = matrix.row_labels == list(map(str, range(len(names))))
+        return Labelled(matrix.values, None, names) if is_numbered else matrix
+    nodes, columns = frame[frame.columns[0]], list(frame.columns[1:])
+    return Labelled(as_labelled(frame[columns]).values, list(map(str, nodes)), names[1:])
 
 
 def _from_file(
@@ -75,9 +88,9 @@ def _from_file(
     if files.format_of(path) not in ("text", "excel", "parquet"):
         return from_matrix(files.read(path, **reading))
     table = files.read_table(path, **reading)
-    named = source or target or _heading(table.names, SOURCE) is not None
-    if not named and table.width > 3 and len(table) in (table.width, table.width - 1):
+    if not (source or target) and _is_square(table.names, len(table), table.width):
         return from_matrix(files.read(path, **reading))
+    named = source or target or _heading(table.names, SOURCE) is not None
     if not named and reading.get("header") is None and table.width > 1:
         table = _with_header_settled(table)
     first, second, third = _roles(table.names, table.width, source, target, weight)
@@ -85,6 +98,12 @@ def _from_file(
     ends = np.array([sources, targets + len(source_names)])
     weights = np.ones(len(table)) if third is None else table.numbers(third)
     return from_ends(source_names + target_names, ends, weights, table.place)
+
+
+def _is_square(names: list[str] | None, length: int, width: int) -> bool:
+    """Whether a table is an adjacency matrix. A pivoted edge list has "source" in its corner."""
+    has_ends = _heading(names, SOURCE) is not None and _heading(names, TARGET) is not None
+    return not has_ends and width > 3 and length in (width, width - 1)
 
 
 def _with_header_settled(table: files.Table) -> files.Table:
@@ -111,7 +130,7 @@ def _roles(
     third = _column(names, width, weight) if isinstance(weight, str) else _heading(names, WEIGHT)
     # A column without a heading, in a table that has them, numbers the rows.
     spare = [at for at in range(width) if at not in (first, second, third)]
-    spare = [at for at in spare if not names or names[at]]
+    spare = [at for at in spare if not names or not ROW_NUMBERS.fullmatch(names[at])]
     if len(spare) < (first is None) + (second is None):
         raise InputError("an edge list needs two columns, source and target")
     first = spare.pop(0) if first is None else first
