@@ -347,3 +347,11 @@ def test_pandas_objects_keep_their_labels_and_need_no_column_named():
         assert recovers_subjects(found.labels, found.clusters)
     with pytest.raises(InputError, match="give it in a list"):
         found.model.place("More butter!")
+
+
+def test_a_frame_is_labelled_as_its_file_is():
+    bodies = ["oak elm", "oak elm ash", "elm ash"]
+    frame = pd.DataFrame({"year": 2020, "id": list("pqr"), "body": bodies})
+    assert topics(frame, 1).labels == list("pqr")
+    assert topics(frame.set_axis(list("xyz")), 1).labels == list("xyz")
+    assert topics(frame.assign(id="p"), 1).labels == list("123")

@@ -13,7 +13,13 @@ import numpy as np
 
 from partwise import files, sparse
 from partwise.applications.topics.batches import Counts
-from partwise.applications.topics.tables import LONGEST_LABEL, WIDEST_TABLE, read_texts
+from partwise.applications.topics.tables import (
+    LONGEST_LABEL,
+    WIDEST_TABLE,
+    all_differ,
+    label_columns,
+    read_texts,
+)
 from partwise.applications.topics.texts import Texts, numbered
 from partwise.applications.topics.words import count_words
 from partwise.data import Labelled, as_labelled
@@ -103,8 +109,9 @@ def _take(
     if isinstance(documents, Labelled | Blocks):
         return documents
     if (text_column := text_column or _text_column(documents)) is not None:
-        labels = _index(documents) if label_column is None else _column(documents, label_column)
-        return _listed(_column(documents, text_column), labels, f"column {text_column}")
+        texts = _column(documents, text_column)
+        labels = _labels(documents, text_column, label_column)
+        return _listed(texts, labels, f"column {text_column}")
     if getattr(documents, "ndim", 1) == 2 or hasattr(documents, "columns"):
         return as_labelled(documents)
     if isinstance(documents, Mapping):
@@ -124,6 +131,17 @@ def _text_column(frame: Any) -> str | None:
     longest_label = LONGEST_LABEL if len(names) > 2 else 0
     has_text = lengths[0] > longest_label or any(lengths[1:])
     return names[np.argmax(lengths)] if has_text else None
+
+
+def _labels(frame: Any, text_column: str, label_column: str | None) -> Any:
+    """The chosen column, or else the index, or else the column that would label a file."""
+    if label_column is not None:
+        return _column(frame, label_column)
+    if (index := _index(frame)) is not None or not hasattr(frame, "columns"):
+        return index
+    names = list(frame.columns)
+    offered = label_columns(list(map(str, names)), names.index(text_column))
+    return next(filter(all_differ, (list(map(str, frame[names[at]])) for at in offered)), None)
 
 
 def _index(documents: Any) -> Any:

@@ -84,13 +84,13 @@ def _from_tables(
     column = _wordiest(top) if text_column is None else top.index(text_column)
     if top.names and not has_header and not _is_name(top.names[column]):
         top = top.without_header()
-    offered = [top.index(label_column)] if label_column else _label_columns(top, column)
+    offered = [top.index(label_column)] if label_column else label_columns(top.names, column)
     texts, labels = held(limit), {at: list[str]() for at in offered}
     for table in chain([top], tables):
         texts.extend(table.column(column).to_list())
         for at, cells in labels.items():
             cells += table.text(at)
-    usable = (cells for cells in labels.values() if label_column or _all_differ(cells))
+    usable = (cells for cells in labels.values() if label_column or all_differ(cells))
     name = top.names[column] if top.names else column + 1
     return Texts(texts.__getitem__, next(usable, numbered(len(texts))), f"column {name}")
 
@@ -171,11 +171,11 @@ def _length(table: files.Table, column: int) -> int:
     return int(table.column(column).str.len_bytes().cast(int).sum())
 
 
-def _label_columns(table: files.Table, text_column: int) -> list[int]:
+def label_columns(names: list[str] | None, text_column: int) -> list[int]:
     """Those called id or name, and then the first."""
-    named = [at for at, name in enumerate(table.names or ()) if name.lower() in ("id", "name")]
+    named = [at for at, name in enumerate(names or ()) if name.lower() in ("id", "name")]
     return [at for at in [*named, 0] if at != text_column]
 
 
-def _all_differ(cells: list[str]) -> bool:
+def all_differ(cells: list[str]) -> bool:
     return len(set(cells) - {""}) == len(cells)
