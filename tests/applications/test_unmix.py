@@ -158,6 +158,16 @@ def test_spikes_are_replaced_and_listed(count):
     assert unmix(X, 3, despike=False).error > 2 * found.error
 
 
+@pytest.mark.parametrize("band", [9, 23, 30, 37])
+def test_a_spike_on_a_peak_s_flank_or_top_is_replaced(band):
+    rng = np.random.default_rng(0)
+    spectra = 0.1 + np.exp(-(((np.arange(60) - np.array([[10], [30], [45]])) / 7) ** 2))
+    X = rng.dirichlet([0.3] * 3, 200) @ spectra + rng.normal(0, 0.003, (200, 60))
+    X[20] = [0.3, 0.7, 0] @ spectra
+    X[20, band] += 5
+    assert unmix(X, 3).spikes.tolist() == [[20, band]]
+
+
 @pytest.mark.parametrize("count", [30, 1000])
 def test_lines_one_band_wide_are_not_spikes(count):
     rng = np.random.default_rng(0)

@@ -15,6 +15,7 @@ SUSPECT_HEIGHT = 8  # in median absolute residuals
 ROUNDING = 1e-4  # of the largest value
 SAMPLED_SPECTRA, SAMPLED_BANDS = 5000, 64  # enough to learn the usual residual
 FEWEST_RECURRENCES = 3
+LIKE_HEIGHT = 0.1  # of a band's highest suspect
 SPIKE_WIDTH = 4  # bands, at most
 FEWEST_BANDS = 16  # for spikes and baselines to be told from spectra
 
@@ -81,20 +82,24 @@ def remove_spikes(X: NDArray, rank: int, seed: int) -> NDArray:
     """
     if X.shape[1] < FEWEST_BANDS or len(X) < 2 * rank:
         return np.empty((0, 2), int)
-    rows, bands, blunted = _suspects(X, rank, seed)
+    rows, bands, blunt = _suspects(X, rank, seed)
     if not len(rows):
         return np.empty((0, 2), int)
     # Without the suspects no spike can claim a direction, while a real peak still does.
-    measured = X[rows, bands]
-    X[rows, bands] = np.where(_recur(bands, X.shape), measured, blunted)
+    measured, blunted = X[rows, bands], blunt[rows, bands]
+    towers = _tower(X, blunt, rows, bands)
+    X[rows, bands] = np.where(_recur(bands, X.shape) & ~towers, measured, blunted)
     basis = directions(X, rank, seed)[0].astype(X.dtype)
     sample = thinned(X, SAMPLED_SPECTRA)
     usual_in_band = np.abs(sample - sample @ basis.T @ basis).mean(axis=0)
+    # On a slope a spike's foot is off the truth, and can claim a direction that would explain it.
+    X[rows, bands] = np.where(towers, blunted, measured)
+    lines, places = np.unique(rows, return_inverse=True)
+    predicted = X[lines] @ basis.T @ basis
     X[rows, bands] = measured
 
-    lines, places = np.unique(rows, return_inverse=True)
     spectra = X[lines]
-    misfit = spectra - spectra @ basis.T @ basis
+    misfit = spectra - predicted
     usual = np.maximum(np.median(np.abs(misfit), axis=1)[places], usual_in_band[bands])
     is_spike = misfit[places, bands] > SPIKE_HEIGHT * usual + ROUNDING
     rows, bands, places = rows[is_spike], bands[is_spike], places[is_spike]
@@ -111,8 +116,16 @@ def _recur(bands: NDArray, shape: tuple[int, ...]) -> NDArray:
     return counts[bands] >= FEWEST_RECURRENCES + min(3 * np.median(counts), shape[0] // 20)
 
 
+def _tower(X: NDArray, blunt: NDArray, rows: NDArray, bands: NDArray) -> NDArray:
+    """Which suspects have too few narrow peaks of like height in their band to be a line."""
+    heights, bar = X[rows, bands] - blunt[rows, bands], np.zeros(X.shape[1], X.dtype)
+    np.maximum.at(bar, bands, LIKE_HEIGHT * heights)
+    rivals = np.sum([(X[block] - blunt[block] > bar).sum(axis=0) for block in blocks(X)], axis=0)
+    return (heights > bar[bands]) & (rivals[bands] < FEWEST_RECURRENCES)
+
+
 def _suspects(X: NDArray, rank: int, seed: int) -> tuple[NDArray, NDArray, NDArray]:
-    """The rows and bands of narrow peaks that broad features do not predict, and their feet."""
+    """The rows and bands of narrow peaks that broad features do not predict; X without any."""
     blunt = np.concatenate([_without_narrow_peaks(X[rows]) for rows in blocks(X)])
     amounts = whitened(blunt @ directions(blunt, rank, seed)[0].T.astype(X.dtype))[0]
     spectra, is_suspect = amounts.T @ X, np.empty(X.shape, bool)
@@ -122,7 +135,7 @@ def _suspects(X: NDArray, rank: int, seed: int) -> tuple[NDArray, NDArray, NDArr
         is_high = misfit > SUSPECT_HEIGHT * sampled[:, [sampled.shape[1] // 2]] + ROUNDING
         is_suspect[block] = is_high & (X[block] - blunt[block] > misfit / 2)
     rows, bands = np.divmod(np.flatnonzero(is_suspect), X.shape[1])
-    return rows, bands, blunt[rows, bands]
+    return rows, bands, blunt
 
 
 def _without_narrow_peaks(X: NDArray) -> NDArray:
