@@ -355,3 +355,11 @@ def test_a_frame_is_labelled_as_its_file_is():
     assert topics(frame, 1).labels == list("pqr")
     assert topics(frame.set_axis(list("xyz")), 1).labels == list("xyz")
     assert topics(frame.assign(id="p"), 1).labels == list("123")
+
+
+def test_placing_matches_terms_in_another_case():
+    counts = pd.DataFrame([[2, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 2], [0, 0, 1, 1]])
+    counts.columns = ["Paris", "river", "Oslo", "fjord"]
+    found = topics(counts, 2)
+    assert found.model.place(["Paris", "Oslo"]).clusters.tolist() == found.clusters[::2].tolist()
+    assert found.model.place(counts.rename(columns=str.upper)).counts.sum() == 10

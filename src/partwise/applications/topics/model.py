@@ -74,7 +74,10 @@ class TopicModel:
             sources, targets = self.columns, np.arange(len(self.columns))
         elif corpus.terms is not None and self.width is None:
             places = {term: place for place, term in enumerate(self.terms)}
-            matches = np.array([places.get(term, -1) for term in corpus.terms], int)
+            # Texts are put in lower case, and the names of a matrix's columns need not be.
+            folded = {term.lower(): place for term, place in places.items()}
+            found = (places.get(term, folded.get(term.lower(), -1)) for term in corpus.terms)
+            matches = np.fromiter(found, int)
             sources, targets = np.flatnonzero(matches >= 0), matches[matches >= 0]
         else:
             fitted = "named terms" if self.width is None else f"{self.width:,} unnamed columns"
