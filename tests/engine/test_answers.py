@@ -1,11 +1,13 @@
 """Fits whose right answer is known."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
 import reference
 import scipy.sparse as sp
+import sklearn.decomposition
 from reference import planted, relative_error
 from scipy.optimize import nnls
 
@@ -255,3 +257,13 @@ def test_sparse_input_is_never_made_dense(loss):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6000 * 6000  # a byte an entry
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kullback-leibler"])
+def test_the_textbook_rule_ends_no_higher_than_scikit_learns(loss):
+    rng = np.random.default_rng(0)
+    X = rng.gamma(0.5, size=(80, 5)) @ rng.gamma(0.5, size=(5, 40)) + 0.05 * rng.random((80, 40))
+    theirs = sklearn.decomposition.NMF(5, solver="mu", beta_loss=loss, max_iter=2000, tol=1e-9)
+    fit = factorize(X, 5, loss=loss, solver="mu", warn=False)
+    with warnings.catch_warnings(action="ignore"):
+        assert fit.loss < 1.05 * theirs.fit(X).reconstruction_err_ ** 2 / 2

@@ -128,6 +128,9 @@ class Problem:
     def _start(self, name: str, rng: np.random.Generator) -> Factors:
         matrix, rank = self.matrix(self.plan.precisions[0]), self.settings.rank
         A, B = self.given.A.packed(matrix.dtype), self.given.B.packed(matrix.dtype)
+        is_plain_mu = self.plan.rule == "mu" and not self.plan.accelerated
+        if name == "auto" and is_plain_mu and self.observed.is_complete:
+            name = "nndsvda"  # the textbook rule never leaves zero, and is slow to leave near it
         if self.given.count < rank:
             guess = named_start(name, self.observed, matrix, rank, rng)
             if not self.given.count:
