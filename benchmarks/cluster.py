@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 import partwise
 from partwise.data import observe
 
-RANK, ROWS, COLUMNS, BLOCK, ITERATIONS = 64, 160_000, 600, 20_000, 20
+RANK, ROWS, COLUMNS, BLOCK, ITERATIONS = 64, 160_000, 600, 20_000, 50
 PROJECTED = {"entries": 1e9, "features": 30_000, "rank": 32, "link": 1.25e9}  # bytes a second
 FAN_IN = 8
 

@@ -172,7 +172,8 @@ class Observations:
         weights = self.weights
         if weights is not None and weights.shape[axis] > 1:
             weights = weights.take(chosen, axis)
-        values = self.values.take(chosen, axis) * np.expand_dims(gains.astype(self.dtype), 1 - axis)
+        values = self.values.take(chosen, axis).astype(self.dtype, copy=False)
+        values *= np.expand_dims(gains.astype(self.dtype), 1 - axis)
         return replace(self, weights=weights).with_values(values)
 
     def divergence(self, A: NDArray, B: NDArray) -> float:
