@@ -41,22 +41,26 @@ def rehearsed(
     """A and B for `matrix`, from a fit of a sample that has the named start."""
     if not (count := sample_size(observed, rank)):
         return named_start(name, observed, matrix, rank, rng)
-    axis, free = int(matrix.shape[0] < matrix.shape[1]), np.ones(rank, bool)
+    axis = int(matrix.shape[0] < matrix.shape[1])
     tall = matrix.T if axis else matrix
-    sample = observed.lines(axis, *_drawn(tall, count, rng))
-    small = sample.pack(matrix.dtype)
-    start = rehearsed(name, sample, small, plan, rank, rng)
-    updaters = plan.updater(small, 0, free), plan.updater(small, 1, free)
-    B = briefly_fitted(small, start, updaters, most=100, tol=0.01, window=5)[1 - axis]
+    drawn = _drawn(tall, count, rng)
+    B = _roughly_fitted(name, observed.lines(axis, *drawn), plan, rank, rng)[1 - axis]
     if plan.rule == "mu":
         sizes = B.mean(axis=0)  # 0 where the sample has nothing, which no multiplying could mend
         least = max(sizes.min(where=sizes > 0, initial=1), _UNSEEN**3 * sizes.mean())
         B = np.maximum(B, _UNSEEN * filled(sizes, least))
-    steps = 3 if plan.rule == "mu" else 1
-    factors = briefly_fitted(
-        tall, (partner(tall, B), B), (plan.updater(tall, 0, free), None), most=steps
-    )
+    updater, steps = plan.updater(tall, 0, np.ones(rank, bool)), 3 if plan.rule == "mu" else 1
+    factors = briefly_fitted(tall, (partner(tall, B), B), (updater, None), most=steps)
     return factors[::-1] if axis else factors
+
+
+def _roughly_fitted(
+    name: str, sample: Observations, plan: Plan, rank: int, rng: np.random.Generator
+) -> Factors:
+    matrix, free = sample.pack(plan.precisions[0]), np.ones(rank, bool)
+    start = rehearsed(name, sample, matrix, plan, rank, rng)
+    updaters = plan.updater(matrix, 0, free), plan.updater(matrix, 1, free)
+    return briefly_fitted(matrix, start, updaters, most=100, tol=0.01, window=5)
 
 
 def _drawn(matrix: Matrix, count: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
