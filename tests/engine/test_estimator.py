@@ -93,3 +93,15 @@ def test_an_interrupt_stops_the_caller_and_leaves_the_best_fit(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X)
     assert model.n_iter_ == 3 and model.components_.shape == (3, 30)
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kullback-leibler"])
+def test_under_alpha_H_alone_the_fitted_rows_transform_to_their_own_weights(loss):
+    rng = np.random.default_rng(0)
+    X = rng.gamma(1, size=(60, 3)) @ rng.gamma(1, size=(3, 20)) + rng.random((60, 20))
+    options = {"beta_loss": loss, "alpha_H": 0.05, "l1_ratio": 0.5}
+    model = NMF(3, **options)
+    W = model.fit_transform(X)
+    alone = non_negative_factorization(X, H=model.components_, update_H=False, **options)[0]
+    for other in (model.transform(X), model.result_.transform(X), alone):
+        np.testing.assert_allclose(other, W, atol=0.01 * W.max())

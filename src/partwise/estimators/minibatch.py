@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 import partwise.sparse as sp
 from partwise.data import Labelled, Observations
 from partwise.errors import InputError
+from partwise.estimators.alphas import elastic_nets
 from partwise.estimators.base import Factorizer
-from partwise.estimators.nmf import NMF, elastic_nets, read_start
+from partwise.estimators.nmf import NMF, read_start
 from partwise.fitting import Factorization, load
 from partwise.fitting.given import read_given
 from partwise.fitting.transform import project

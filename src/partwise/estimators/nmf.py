@@ -14,12 +14,13 @@ from sklearn.utils.validation import validate_data
 from partwise import scale
 from partwise.data import Labelled
 from partwise.errors import InputError
+from partwise.estimators.alphas import elastic_nets, unshrunk
 from partwise.estimators.base import Factorizer
 from partwise.fitting import Factorization, factorize
 from partwise.fitting.request import is_elsewhere, library_of
 from partwise.fitting.transform import carried_penalties, carried_ridge, project
 from partwise.fitting.unobserved import warn_of_unobserved
-from partwise.penalties import ElasticNet, as_tuple
+from partwise.penalties import as_tuple
 from partwise.starts.named import STARTS
 
 _STRENGTH = Interval(Real, 0, None, closed="left")
@@ -144,6 +145,8 @@ class NMF(Factorizer):
         )
         self._warn_if_cut_short(result, self.max_iter, self.tol)
         warn_of_unobserved(result)
+        if "ridge_W" in result.extras and not as_tuple(self.penalty_W) + as_tuple(self.penalty_H):
+            return unshrunk(result, X, self._shared_options(X) | fit_options)
         return result
 
     def _project(self, X: Labelled) -> NDArray:
@@ -178,14 +181,6 @@ def _opened(X: Any, memory: Any = None) -> Any:
     if library_of(X) == "dask" and np.isnan(X.shape).any():
         return X.copy().compute_chunk_sizes()
     return scale.read_within(X, memory=memory) if isinstance(X, str | PathLike) else X
-
-
-def elastic_nets(
-    alpha_W: float, alpha_H: Any, l1_ratio: float, shape: tuple[int, int]
-) -> list[ElasticNet]:
-    """scikit-learn's penalties on W and H, which grow with the size of the other factor."""
-    strengths = alpha_W * shape[1], (alpha_W if alpha_H == "same" else alpha_H) * shape[0]
-    return [ElasticNet(strength * l1_ratio, strength * (1 - l1_ratio)) for strength in strengths]
 
 
 def read_start(
