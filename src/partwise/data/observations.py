@@ -85,14 +85,13 @@ class Observations:
         if not x.size:
             return self.size
         losses = self._useless_loss(x)
-        if self.numbers.least > self.numbers.greatest / 2 and self.numbers.nonzeros == math.prod(
-            self.shape
-        ):
+        least, greatest = self.numbers.least, self.numbers.greatest
+        # A constant X is all offset, and that is then all there is to explain.
+        if greatest / 2 < least < greatest and self.numbers.nonzeros == math.prod(self.shape):
             losses = self.loss.divergence(x, np.full_like(x, self.typical))
         middle = len(x) // 2
-        return min(
-            self.size, 4 * float(np.partition(w * losses, middle)[middle]) * self.numbers.nonzeros
-        )
+        median = float(np.partition(w * losses, middle)[middle])
+        return min(self.size, 4 * median * self.numbers.nonzeros)
 
     @cached_property
     def _sample(self) -> tuple[NDArray, NDArray]:
