@@ -26,9 +26,10 @@ def as_labelled(X: Any, name: str = "X") -> Labelled:
 
 def as_frame(X: Any) -> Any:
     """A table as a pandas or Polars frame, and anything else as None."""
-    if hasattr(X, "collect_schema"):  # Polars, perhaps lazy
-        return X.lazy().collect()
-    if hasattr(X, "column_names"):  # Arrow
+    kind = type(X)  # a pandas frame has an attribute for each column's name
+    if hasattr(kind, "collect_schema") and hasattr(kind, "collect"):  # Polars, lazy
+        return X.collect()
+    if hasattr(kind, "column_names"):  # Arrow
         return import_module("polars").from_arrow(X)
     return X if hasattr(X, "columns") else None
 

@@ -16,7 +16,7 @@ from partwise.losses import Beta
 from partwise.penalties import describe, support
 from partwise.penalties.kinds import ElasticNet, Fixed, Graded, Penalty, Ridge, SumToOne, Yardstick
 from partwise.penalties.terms import Terms, norms
-from partwise.solvers.loop import has_stalled
+from partwise.solvers.brief import run_briefly
 from partwise.solvers.penalised import Penalised, Side
 from partwise.solvers.proximal import ProximalDescent, ProximalMultiplicative, SimplexDescent
 from partwise.solvers.rules import Updater
@@ -152,10 +152,7 @@ class PenalisedProblem(Problem):
         plain = Problem(self.observed, self.settings, self.given, self.plan)
         plain._matrix = self._matrix
         solver = plain.solver(self._in_order(factors), self.plan.precisions[0])
-        history: list[float] = []
-        while len(history) < MOST_WARM_UP and not has_stalled(history, WARM, window=5):
-            history.append(solver.step())
-        return self._in_order((solver.best.rows.A, solver.best.columns.point))
+        return self._in_order(run_briefly(solver, most=MOST_WARM_UP, tol=WARM, window=5))
 
     def _challengers(self) -> list[str]:
         return []

@@ -16,6 +16,7 @@ from partwise.fitting.planner import Plan
 from partwise.fitting.rehearsal import rehearsed, sample_size
 from partwise.fitting.restarts import Attempt
 from partwise.fitting.settings import Settings
+from partwise.penalties.terms import norms
 from partwise.solvers.alternation import Alternation
 from partwise.solvers.block import Block
 from partwise.solvers.loop import Callback
@@ -172,7 +173,7 @@ def standard_form(A: NDArray, B: NDArray, scale: float, dtype: Any) -> tuple[NDA
 
 def _lengths(factor: NDArray) -> NDArray:
     """The length of each row, even where its squares are beyond the range of a float."""
-    lengths = np.sqrt(np.einsum("ai,ai->a", factor, factor, dtype=float))
+    lengths = norms(factor)
     for a in np.flatnonzero(~((lengths > 1e-140) & (lengths < 1e140))):
         lengths[a] = np.hypot.reduce(factor[a], initial=0)
     return lengths

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.caching import cached_property
-from partwise.data import Matrix, Quadratic, gram
+from partwise.data import Matrix, Quadratic
 from partwise.data.dense import Dense
 from partwise.kernels.blas import serial_blas
 from partwise.solvers.alternation import Alternation, Iterate
@@ -93,6 +93,4 @@ class _Summarised(Block):
     @cached_property
     def loss(self) -> float:
         assert isinstance(self.used, Quadratic)
-        model = np.einsum("ab,ab", gram(self.A), self.used.gram, dtype=float)
-        shared = np.einsum("ai,ai->a", self.A, self.used.cross).sum(dtype=float)
-        return float((self.squares + model) / 2 - shared)
+        return self.used.loss(self.A, self.squares)

@@ -18,10 +18,18 @@ def briefly_fitted(
     tol: float = 0.0,
     window: int = WINDOW,
 ) -> tuple[NDArray, NDArray]:
-    """A and B after `most` iterations, or once a `window` of them gains under the share `tol`."""
-    (A, B), history = factors, list[float]()
+    """A and B after a brief run of the accelerated alternation."""
+    A, B = factors
     rows = Block(matrix, *updaters, Position.at(A), B)
     solver = Alternation(rows, B, updaters[1], accelerated=True)
+    return run_briefly(solver, most=most, tol=tol, window=window)
+
+
+def run_briefly(
+    solver: Alternation, *, most: int, tol: float, window: int
+) -> tuple[NDArray, NDArray]:
+    """The best factors after `most` iterations, or once a `window` gains under the share `tol`."""
+    history: list[float] = []
     while len(history) < most and not has_stalled(history, tol, window=window):
         history.append(solver.step())
     return solver.leader.factors
